@@ -1,5 +1,5 @@
-// The dynamic loader. Each binary supplies these: the library must get past its own dlsym hook, and the
-// static `gpushim` has no loader at all.
+// The dynamic loader. A binary links system_loader.cpp or no_loader.cpp, and supplies own_library() itself.
+// The library supplies all three, because it must get past its own dlsym hook.
 #pragma once
 
 #include "base/arena.h"

@@ -6,7 +6,7 @@
 namespace gpushim::cli {
 
 enum class Abilities {
-  static_only,  // no NVML: what needs it is left to the dynamically linked half
+  static_only,  // no NVML: what needs it is left to gpushim-exec
   full,
 };
 

@@ -16,18 +16,21 @@ Path follow(string_view directory, string_view relative, string_view name) {
   return path << '/' << name;
 }
 
-// Where this executable is: bin/gpushim, or lib/gpushim/commands.
+// Where this executable is: bin/gpushim, or one of the programs in lib/gpushim.
 struct Place {
   char buffer[4096];
   string_view directory;
-  bool in_library_directory;
+  bool in_library_directory = false;
 
   Place() {
     const long length = sys::call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer, sizeof buffer);
     const string_view path(buffer, length > 0 ? length : 0);
-    in_library_directory = has_suffix(path, kCommandsProgram);
-    directory =
-        head(path, in_library_directory ? path.size() - kCommandsProgram.size() - 1 : path.rfind('/'));
+    directory = head(path, path.rfind('/'));
+    for (const string_view program : {kCommandsProgram, kDynamicExecProgram}) {
+      if (!has_suffix(path, program)) continue;
+      in_library_directory = true;
+      directory = head(path, path.size() - program.size() - 1);
+    }
   }
 };
 

@@ -10,7 +10,7 @@ endif()
 
 add_library(spank MODULE job_environment.cpp plugin.cpp request.cpp static_program.cpp ../exec/target.cpp)
 target_include_directories(spank SYSTEM PRIVATE ${GPUSHIM_SLURM_INCLUDE})
-target_link_libraries(spank PRIVATE bind freestanding ${CMAKE_DL_LIBS})
+target_link_libraries(spank PRIVATE bind no_loader freestanding ${CMAKE_DL_LIBS})
 target_compile_definitions(spank PRIVATE GPUSHIM_LIBRARY_NAME="$<TARGET_SONAME_FILE_NAME:library>"
                                          GPUSHIM_ASAN_DEFAULTS_NAME="$<TARGET_FILE_NAME:asan_defaults>")
 target_link_options(spank PRIVATE -static-libgcc LINKER:--exclude-libs,ALL)

@@ -144,8 +144,6 @@ void prepare_salloc(Span<char*> site_arguments) {
 namespace gpushim {
 
 // The plugin never starts NVIDIA's libraries inside Slurm's processes.
-void* loader::open(const char* /*library*/) { return nullptr; }
-void* loader::symbol(void* /*library*/, const char* /*name*/) { return nullptr; }
 string_view loader::own_library(Arena& arena) { return spank::find_libraries(arena).gpushim; }
 
 }  // namespace gpushim

@@ -18,8 +18,6 @@
 using namespace gpushim;
 
 // The parsers share their files with code that loads NVIDIA's libraries, which no fuzzer does.
-void* loader::open(const char* /*library*/) { return nullptr; }
-void* loader::symbol(void* /*library*/, const char* /*name*/) { return nullptr; }
 string_view loader::own_library(Arena& /*arena*/) { return {}; }
 
 namespace {

@@ -7,6 +7,7 @@ import select
 import signal
 import struct
 import time
+from pathlib import Path
 
 import pytest
 from support.leasing import ALICE, BOB, CAROL, inotify_instances, queue, try_lease, waiter, with_other_users
@@ -61,6 +62,11 @@ def test_only_the_first_of_a_sweep_holds_an_inotify_instance_and_its_job_inherit
         finish(holder)
         holder = next_to_start(node, sweep)
         assert inotify_instances(holder.pid) == 0
+
+
+def test_waiter_is_the_small_program(node):
+    node.hold()
+    assert Path(f"/proc/{waiter(node).pid}/exe").readlink().name == "gpushim-exec"
 
 
 def test_program_that_waited_in_cuinit_keeps_no_inotify_instance(node):

@@ -1,29 +1,18 @@
 #include "commands/common/people.h"
 
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 
-#include "node/accounts.h"
+#include "exec/account_database.h"
 #include "node/process.h"
 
 namespace gpushim::cli {
 
 std::string user_name(uid_t uid) {
-  static std::map<uid_t, std::string> known;  // a queue has thousands of waiters, and few users
-  const auto [name, is_new] = known.try_emplace(uid, std::to_string(uid));
-  if (const passwd* user = is_new ? getpwuid(uid) : nullptr) name->second = user->pw_name;
-  return name->second;
-}
-
-void use_full_account_database() {
-  use_account_database([](Arena& arena, uid_t uid) {
-    const std::string name = user_name(uid);
-    return name == std::to_string(uid) ? "" : arena.concat(name);
-  });
+  const string_view name = look_up_account(uid);
+  return name.empty() ? std::to_string(uid) : std::string(name);
 }
 
 std::optional<uid_t> owner_of(int pid) {

@@ -11,8 +11,6 @@ namespace gpushim::cli {
 
 // The number, where the name is unknown.
 std::string user_name(uid_t uid);
-// Lets messages about leases name the users of a directory service too.
-void use_full_account_database();
 std::optional<uid_t> owner_of(int pid);
 // Empty when the process is gone or hidden. Not yet escaped.
 std::string command_of(int pid);

@@ -1,6 +1,7 @@
-#include "base/loader.h"
-
+// For a dynamically linked program.
 #include <dlfcn.h>
+
+#include "base/loader.h"
 
 namespace gpushim {
 
