@@ -105,8 +105,14 @@ Place::Place(Arena& arena, const Directory& directory, const Request& request)
 Place::~Place() {
   sys::unlink(line_.get(), signal_of(ticket_.name()).c_str());
   ticket_.withdraw();
+  if (standing_ == Standing::first) call_follower();
   own_signal_ = sys::Fd();
-  if (read_last(line_.get()) != ticket_.name()) return;
+  if (read_last(line_.get()) != ticket_.name()) {
+    // The kernel tends to put the follower on this processor, where the whole line would wait for this job to
+    // start, even while another processor is idle.
+    sys::call(SYS_sched_yield);
+    return;
+  }
   const Turn turn(line_.get());
   if (read_last(line_.get()) == ticket_.name()) write_last(line_.get(), ahead_);
   remove_if_empty(directory_.fd(), line_name_.c_str());
@@ -198,8 +204,17 @@ long Place::advance() {
   if (standing_ == before) return 0;
   ticket_.set_turn({sys::now(CLOCK_REALTIME) / 1000});
   const long error = ticket_.show();
-  if (standing_ == Standing::first) sys::call(SYS_write, own_signal_.get(), "1", 1);
+  if (standing_ == Standing::first && has_rivals()) call_follower();
   return error;
+}
+
+bool Place::has_rivals() const {
+  sys::Scratch arena;
+  return list_tickets(arena, directory_.fd()).size() > 1;
+}
+
+void Place::call_follower() {
+  if (!std::exchange(has_called_follower_, true)) sys::call(SYS_write, own_signal_.get(), "1", 1);
 }
 
 }  // namespace gpushim::lease

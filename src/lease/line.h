@@ -31,6 +31,10 @@ class Place {
   long join();
   // Refreshes the ticket, and moves up past those who have left or are stopped.
   long advance();
+  // For the first: wakes the next waiter, to become the second. advance() does so only if other waiters
+  // compete with this line. Otherwise the first tries for a GPU beforehand, so that while GPUs are free each
+  // waiter is woken once and not twice.
+  void call_follower();
 
   Standing standing() const { return standing_; }
   Ticket& ticket() { return ticket_; }
@@ -44,6 +48,7 @@ class Place {
   bool follow(const TicketName& name);
   void follow_latest_before(TicketName name);
   Standing find_standing();
+  bool has_rivals() const;
 
   const Directory& directory_;
   const Request& request_;
@@ -51,7 +56,8 @@ class Place {
   FileName line_name_;
   sys::Fd line_;
   Ticket ticket_;
-  sys::Fd own_signal_;  // gets a byte when this waiter becomes the first, and is closed when it leaves
+  sys::Fd own_signal_;  // gets a byte once this waiter is the first, and is closed when it leaves
+  bool has_called_follower_ = false;
   Standing standing_ = Standing::behind;
   TicketName ahead_;
   sys::Fd ahead_ticket_;

@@ -51,7 +51,10 @@ class Wait {
       if (result == -EBUSY && waited >= request_.wait) result = -ETIMEDOUT;
       if (result != -EBUSY) return conclude(arena_, directory_, request_, attempt, result);
       result = 0;
-      if (is_first) update_ticket(round, attempt);
+      if (is_first) {
+        update_ticket(round, attempt);
+        place_.call_follower();
+      }
       progress_.show(round, attempt, waited);
       has_spoken_ = true;
       if (is_first) sleep_as_first();

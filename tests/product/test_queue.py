@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support.leasing import ALICE, BOB, CAROL, inotify_instances, queue, try_lease, waiter, with_other_users
 from support.node import read_line, wait_until
-from support.paths import PYTHON, build
+from support.paths import PYTHON, build, need
 
 
 @pytest.fixture
@@ -51,6 +51,30 @@ def test_sweep_runs_in_order_and_leaves_no_queue_behind(node):
     assert [process.wait() for process in sweep] == [0] * 60
     assert (node.directory / "order").read_text().split() == [str(number) for number in range(60)]
     assert [file.name.split(".")[2] for file in node.leases.iterdir()] == ["job"]
+
+
+def test_gpus_freed_together_go_out_in_order_and_the_next_two_waiters_show_their_tickets(make_node):
+    node = make_node("--gpus", "5")
+    holder = node.hold("--gpus", 5)
+    sweep = [waiter(node) for _ in range(8)]
+    tickets = sorted(ticket.name for ticket in node.leases.glob("gpushim.line.*/*[0-9a-f]"))
+    finish(holder)
+    assert [node.next_gpus(process) for process in sweep[:5]] == [[0], [1], [2], [3], [4]]
+    wait_until(lambda: sorted(ticket.name for ticket in node.leases.glob("gpushim.queue.*")) == tickets[5:7])
+
+
+def test_waiter_moves_up_without_listing_its_line(make_node):
+    node = make_node("--gpus", "6")
+    holder = node.hold("--gpus", 6)
+    for _ in range(5):
+        waiter(node)
+    strace = (need("strace"), "-y", "-o", "trace", "-e", "trace=getdents64")
+    last = node.start(*strace, "gpushim", "exec", "--lock", "--wait", "true")
+    assert "waiting for" in read_line(last.stderr)
+    finish(holder)
+    assert last.wait() == 0
+    listings = (node.directory / "trace").read_text()
+    assert f"<{node.leases}>" in listings and f"<{node.leases}/gpushim.line." not in listings
 
 
 def test_only_the_first_of_a_sweep_holds_an_inotify_instance_and_its_job_inherits_none(node):
