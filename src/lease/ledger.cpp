@@ -50,11 +50,12 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
   List<uint64_t> known(arena_);
   for (const Entry& entry : entries_) known.push(digest_of(entry.claim));
   std::sort(known.begin(), known.end());
+  bool has_legacy_names = false;
   sys::Listing listing(arena_, directory_);
   while (const char* name = listing.next()) {
     const auto claim = parse_file_name(name);
     if (!claim) {
-      has_legacy_names_ |= has_prefix(name, kLegacyPrefix);
+      has_legacy_names |= has_prefix(name, kLegacyPrefix);
       if (sweeper != nullptr) sweeper->sweep_other(directory_, name);
       continue;
     }
@@ -70,6 +71,7 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
       sweeper->sweep(probe);
     }
   }
+  may_have_legacy_names_ = has_legacy_names || listing.error() != 0;
   return listing.error();
 }
 
@@ -132,7 +134,7 @@ long Ledger::add_everything_on(Span<PoolEntry> pool) {
 }
 
 void Ledger::add_legacy(const Gpu& gpu) {
-  if (!has_legacy_names_) return;
+  if (!may_have_legacy_names_) return;
   struct stat status {};
   if (sys::stat_link(directory_, legacy_name(gpu.index).c_str(), status) == 0 && S_ISLNK(status.st_mode)) {
     entries_.push({{Kind::legacy, 0, kWholeGpu, gpu.uuid}, status.st_uid, sys::nanoseconds(status.st_mtim)});

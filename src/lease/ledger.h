@@ -39,8 +39,7 @@ class Ledger {
   long add_claims_and_locks_on(Span<Uuid> gpus);
   // Every kind of claim on a pool, for a report.
   long add_everything_on(Span<PoolEntry> pool);
-  // Adds the original gpu_lock's symlink for this board. One of the functions above must have listed the
-  // directory.
+  // Adds the original gpu_lock's symlink for this board.
   void add_legacy(const Gpu& gpu);
   void clear() { entries_.clear(); }
 
@@ -64,7 +63,7 @@ class Ledger {
   Arena& arena_;
   int directory_;
   List<Entry> entries_;
-  bool has_legacy_names_ = false;
+  bool may_have_legacy_names_ = true;  // until a whole listing shows none, which spares a look for each GPU
 };
 
 // Makes attempts take turns, which saves retries. Nothing depends on it, so a stopped holder is only
