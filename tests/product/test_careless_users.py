@@ -97,9 +97,13 @@ def test_dead_tickets_of_another_user_block_nobody_and_root_sweeps_them(node, ho
 def test_roots_sweep_leaves_live_leases_and_waiters_alone(node):
     holder = node.hold("--gpus", 2, user=ALICE)
     sweep = [waiter(node, "--gpus", 2, user=BOB) for _ in range(4)]
-    sweep[3].kill()
-    sweep[3].wait()
-    assert node.gpushim("release", "--dead").stdout == "Removed 1 dead file(s).\n"
+    # Only root can remove Alice's ticket. Bob's first waiter may get to his before root does.
+    for dead in (sweep[3], waiter(node, "--gpus", 2, user=ALICE)):
+        dead.kill()
+        dead.wait()
+    node.gpushim("release", "--dead")
+    tickets = [file for file in node.leases.glob("gpushim.line.*/gpushim.queue.*") if not file.is_fifo()]
+    assert [ticket.stat().st_uid for ticket in tickets] == [BOB] * 3
     sweep[3] = waiter(node, "--gpus", 2, user=BOB)
     for process in sweep:
         holder.communicate("\n")
