@@ -14,7 +14,7 @@ from compatibility.running import differences, install_launchers, keeps_json, ru
 
 CASES = int(os.environ.get("COMPATIBILITY_CASES", "2500"))
 # Later cases, for corrections that the first ones do not reach.
-RARE_SEEDS = [2606, 3208, 4546]
+RARE_SEEDS = [2606, 3208, 4546, 23026]
 
 
 @pytest.fixture
