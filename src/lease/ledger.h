@@ -63,7 +63,8 @@ class Ledger {
   Arena& arena_;
   int directory_;
   List<Entry> entries_;
-  bool may_have_legacy_names_ = true;  // until a whole listing shows none, which spares a look for each GPU
+  // False once a complete listing has shown no gpu_lock symlink. add_legacy() can then skip its system call.
+  bool may_have_legacy_names_ = true;
 };
 
 // Makes attempts take turns, which saves retries. Nothing depends on it, so a stopped holder is only

@@ -54,7 +54,7 @@ def cpus_beside_all_gpus(case, old, new):
 
 @correction
 def cpus_for_an_inner_rank(case, old, new):
-    """A rank on a later GPU of an outer rank was left no CPU beside it, and was warned of that."""
+    """A rank with several GPUs was pinned beside the first, so a nested rank on another was warned of distant CPUs."""
     outer_is_pinned = any({"cpu-bind", "gpus"} <= level.settings.keys() for level in case.levels[:-1])
     only_the_warning_is_gone = new.codes() <= old.codes() and old.codes() - new.codes() == {"no-cpus-near-gpu"}
     return allow(["findings"], outer_is_pinned and only_the_warning_is_gone)
