@@ -29,6 +29,6 @@ function(add_guest_library name)
   target_link_libraries(${name} PUBLIC common ${part_USES} PRIVATE freestanding)
 endfunction()
 
-foreach(folder IN ITEMS base policy node lease bind interpose exec sim commands spank)
+foreach(folder IN ITEMS base model known decide node lease bind interpose exec sim commands spank)
   add_subdirectory(${folder})
 endforeach()

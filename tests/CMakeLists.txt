@@ -49,7 +49,7 @@ target_link_libraries(gpushim_unverified PRIVATE bind freestanding ${CMAKE_DL_LI
 
 # The library with ThreadSanitizer in all that the C API reads and writes. The hook of dlsym stays as it is,
 # because the sanitizer calls it before it is ready.
-set(watched interpose/library.cpp interpose/session.cpp interpose/snapshot.cpp base/arena.cpp base/text.cpp)
+set(watched interpose/library.cpp interpose/host/session.cpp interpose/host/snapshot.cpp base/arena.cpp base/text.cpp)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(gpushim_tsan SHARED EXCLUDE_FROM_ALL ${watched}
   "$<FILTER:$<TARGET_OBJECTS:library>,EXCLUDE,/(library|session|snapshot|own_libc).cpp.o$>")

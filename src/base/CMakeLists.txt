@@ -1,4 +1,4 @@
-# Two targets, so that the policy can use the first without reaching a system call.
+# Two targets, so that model, known and decide can use the first without reaching a system call.
 add_guest_library(base SOURCES arena.cpp diagnostic.cpp gpu.cpp pure_virtual.cpp text.cpp topology.cpp)
 add_guest_library(system USES base SOURCES print.cpp sys.cpp)
 

@@ -1,4 +1,4 @@
-// What a node has, as plain data: node/ fills it in and policy/ decides on it.
+// What a node has, as plain data: node/ fills it in, and decide/ chooses from it.
 #pragma once
 
 #include "base/topology.h"

@@ -1,2 +1,2 @@
-add_guest_library(bind USES policy node lease SOURCES apply.cpp directory_leases.cpp environ.cpp mps_client.cpp
-  record_descriptor.cpp)
+add_guest_library(bind USES decide lease SOURCES
+  apply.cpp directory_leases.cpp environ.cpp mps_client.cpp record_descriptor.cpp)

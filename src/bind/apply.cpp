@@ -3,7 +3,7 @@
 #include "base/catalogue.h"
 #include "base/print.h"
 #include "bind/environ.h"
-#include "node/cpus.h"
+#include "node/system/cpus.h"
 
 namespace gpushim {
 

@@ -1,7 +1,7 @@
 // Carries out a binding's effects on this process.
 #pragma once
 
-#include "policy/effects/effects.h"
+#include "decide/effects/effects.h"
 
 namespace gpushim {
 

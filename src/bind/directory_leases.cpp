@@ -1,8 +1,8 @@
 #include "bind/directory_leases.h"
 
 #include "lease/claims/holds.h"
-#include "lease/claims/meeting_file.h"
 #include "lease/claims/usage.h"
+#include "lease/launches/meeting_file.h"
 #include "lease/link_file.h"
 #include "lease/taking.h"
 

@@ -1,9 +1,9 @@
 // The policy's leases, kept in the lease directory that the settings name.
 #pragma once
 
-#include "lease/request.h"
+#include "decide/choose/leases.h"
+#include "lease/files/request.h"
 #include "node/node_reader.h"
-#include "policy/leasing/leases.h"
 
 namespace gpushim {
 

@@ -1,7 +1,7 @@
 // Reads and writes the process's environment, which other threads may be changing.
 #pragma once
 
-#include "policy/context/environment.h"
+#include "model/environment.h"
 
 namespace gpushim {
 

@@ -4,11 +4,12 @@
 #include "base/loader.h"
 #include "base/print.h"
 #include "bind/environ.h"
-#include "lease/claims/launch_log.h"
-#include "node/helper.h"
-#include "node/mps.h"
-#include "policy/pool/allocation.h"
-#include "policy/vendors/vendor.h"
+#include "decide/pool/make_pool.h"
+#include "known/schedulers/allocation.h"
+#include "lease/launches/launch_log.h"
+#include "model/vendor.h"
+#include "node/system/helper.h"
+#include "node/system/mps.h"
 
 namespace gpushim {
 namespace {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/sys.h"
-#include "policy/bind_loop.h"
+#include "decide/bind_loop.h"
 
 namespace gpushim {
 

@@ -2,8 +2,10 @@
 
 #include "base/sys.h"
 #include "bind/environ.h"
-#include "policy/plan/record.h"
-#include "policy/vendors/vendor.h"
+#include "known/record_text.h"
+#include "known/vendors/table.h"
+#include "model/record.h"
+#include "model/vendor.h"
 
 namespace gpushim {
 namespace {

@@ -5,7 +5,7 @@
 // memory.
 #pragma once
 
-#include "policy/pool/visible_list.h"
+#include "model/visible_list.h"
 
 namespace gpushim {
 

@@ -11,15 +11,15 @@ if(GPUSHIM_LIBELF MATCHES "\\.a$")
   list(APPEND libelf ${GPUSHIM_ZLIB} $<$<BOOL:${GPUSHIM_ZSTD}>:${GPUSHIM_ZSTD}>)
 endif()
 
-add_executable(commands main.cpp describe.cpp help.cpp
-  common/account_database.cpp common/child.cpp common/driver_report.cpp common/findings.cpp common/output.cpp
-  common/background.cpp common/people.cpp common/self.cpp
-  common/arguments.cpp containers/cdi.cpp containers/container.cpp containers/hand_in.cpp
-  containers/injection.cpp containers/job_variables.cpp containers/shell_line.cpp
-  doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/plugin_checks.cpp
-  doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp doctor/elf_file.cpp doctor/init_errors.cpp
-  doctor/job_checks.cpp doctor/library_search.cpp
-  doctor/program_checks.cpp doctor/setup_checks.cpp common/system_files.cpp doctor/visibility_checks.cpp
+add_executable(commands
+  common/arguments.cpp common/background.cpp common/child.cpp common/driver_report.cpp common/findings.cpp
+  common/output.cpp common/people.cpp common/self.cpp common/system_files.cpp common/user_database.cpp
+  containers/cdi.cpp containers/container.cpp containers/hand_in.cpp containers/injection.cpp
+  containers/job_variables.cpp containers/shell_line.cpp
+  describe.cpp help.cpp main.cpp
+  doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp
+  doctor/elf_file.cpp doctor/init_errors.cpp doctor/job_checks.cpp doctor/library_search.cpp doctor/plugin_checks.cpp
+  doctor/program_checks.cpp doctor/setup_checks.cpp doctor/visibility_checks.cpp
   explain/explain.cpp explain/explain_node.cpp explain/gpu_row.cpp explain/probe.cpp
   jobs/cancel.cpp jobs/detached.cpp jobs/family.cpp jobs/follow.cpp jobs/foreground.cpp jobs/jobs.cpp
   jobs/mps_keeper.cpp jobs/records.cpp jobs/supervisor.cpp

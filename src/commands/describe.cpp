@@ -2,10 +2,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
-#include "policy/launchers/launcher.h"
-#include "policy/settings/settings.h"
+#include "known/launchers/table.h"
+#include "model/launcher.h"
+#include "model/settings.h"
 
 namespace gpushim::cli {
 

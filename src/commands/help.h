@@ -1,7 +1,7 @@
 // What --help and --help-all print.
 #pragma once
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 
 namespace gpushim::cli {
 

@@ -4,11 +4,11 @@
 #include <CLI/CLI.hpp>
 
 #include "base/print.h"
-#include "commands/commands.h"
-#include "commands/common/account_database.h"
 #include "commands/common/arguments.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
+#include "commands/common/user_database.h"
 #include "commands/help.h"
 #include "commands/jobs/supervisor.h"
 #include "exec/exec.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/assignment/assignment.h"
+#include "decide/choose/assignment.h"
 
 namespace gpushim::cli {
 

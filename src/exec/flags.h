@@ -1,8 +1,8 @@
 // Settings given as flags. They are handed on as variables, which is how they reach children too.
 #pragma once
 
-#include "policy/settings/quantities.h"
-#include "policy/settings/settings.h"
+#include "model/quantities.h"
+#include "model/settings.h"
 
 namespace gpushim::cli {
 

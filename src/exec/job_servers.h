@@ -1,7 +1,7 @@
 // Programs that only pass their command on to a server, which has neither the lease nor its variables.
 #pragma once
 
-#include "policy/context/context.h"
+#include "model/context.h"
 
 namespace gpushim::cli {
 

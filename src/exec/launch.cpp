@@ -17,6 +17,7 @@
 #include "exec/job_servers.h"
 #include "exec/preload.h"
 #include "exec/stop_signals.h"
+#include "known/launchers/table.h"
 #include "node/observe.h"
 
 namespace gpushim::cli {
@@ -99,7 +100,7 @@ std::optional<int> Launch::run_loop(const Context& context, const lease::Supervi
 std::optional<int> Launch::bind(Abilities abilities, const lease::Supervision& supervision) {
   // The library will not check this program's GPU at cuInit, so the driver must be asked now.
   if (!target_.preloadable && abilities != Abilities::full) return {};
-  Context context = observe(arena_, current_environment(), Program::from(command_),
+  Context context = observe(arena_, current_environment(), identify_program(command_),
                             target_.preloadable ? Stage::exec : Stage::init, abilities == Abilities::full);
   context.sizes_job = sizes_job_;
   char resolved[PATH_MAX];

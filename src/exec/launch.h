@@ -1,11 +1,11 @@
 // The steps by which a process becomes the command of `exec` or `run`. A supervisor forks between them.
 #pragma once
 
+#include "decide/bind_loop.h"
 #include "exec/exec.h"
 #include "exec/target.h"
-#include "lease/request.h"
+#include "lease/files/request.h"
 #include "node/node_reader.h"
-#include "policy/bind_loop.h"
 
 namespace gpushim::cli {
 

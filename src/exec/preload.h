@@ -3,7 +3,7 @@
 
 #include "base/diagnostic.h"
 #include "exec/target.h"
-#include "policy/context/environment.h"
+#include "model/environment.h"
 
 namespace gpushim::cli {
 

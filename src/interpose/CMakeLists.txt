@@ -1,7 +1,10 @@
-add_library(library SHARED
-  entry.S charges.cpp definitions.cpp late_list.cpp library.cpp lookup.cpp memory_limit.cpp own_libc.cpp pool_reports.cpp python.cpp
-  rank_reports.cpp real_dlsym.cpp session.cpp snapshot.cpp variable_hook.cpp amd/hook.cpp
-  nvidia/accounts.cpp nvidia/contexts.cpp nvidia/device_calls.cpp nvidia/hooks.cpp nvidia/memory_hooks.cpp)
+add_library(library SHARED entry.S
+  amd/hook.cpp
+  host/definitions.cpp host/late_list.cpp host/memory_limit.cpp host/python.cpp host/rank_reports.cpp
+  host/real_dlsym.cpp host/session.cpp host/snapshot.cpp host/worker_reports.cpp
+  library.cpp lookup.cpp own_libc.cpp variable_hook.cpp
+  nvidia/accounts.cpp nvidia/charges.cpp nvidia/contexts.cpp nvidia/device_calls.cpp nvidia/hooks.cpp
+  nvidia/memory_hooks.cpp)
 set_source_files_properties(own_libc.cpp PROPERTIES COMPILE_OPTIONS "-fno-builtin;-fno-lto" SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(library PRIVATE bind freestanding ${CMAKE_DL_LIBS})
 target_include_directories(library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

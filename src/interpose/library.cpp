@@ -1,8 +1,8 @@
 // The library's entry points other than its hooks: its constructor, the helper process and the C API.
 #include "base/sys.h"
-#include "interpose/guards.h"
-#include "interpose/real_dlsym.h"
-#include "interpose/session.h"
+#include "interpose/host/guards.h"
+#include "interpose/host/real_dlsym.h"
+#include "interpose/host/session.h"
 #include "interpose/variable_hook.h"
 #include "node/nvidia/driver.h"
 

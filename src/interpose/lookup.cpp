@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 
 #include "interpose/amd/hook.h"
-#include "interpose/definitions.h"
+#include "interpose/host/definitions.h"
+#include "interpose/host/real_dlsym.h"
 #include "interpose/nvidia/hooks.h"
-#include "interpose/real_dlsym.h"
 
 namespace gpushim {
 

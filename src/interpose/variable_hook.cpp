@@ -6,9 +6,10 @@
 
 #include "base/loader.h"
 #include "bind/environ.h"
-#include "interpose/real_dlsym.h"
-#include "interpose/session.h"
-#include "policy/vendors/vendor.h"
+#include "interpose/host/real_dlsym.h"
+#include "interpose/host/session.h"
+#include "known/vendors/table.h"
+#include "model/vendor.h"
 
 namespace gpushim {
 namespace {

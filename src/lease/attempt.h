@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lease/claims/lease.h"
-#include "lease/queue/promises.h"
+#include "lease/read_promises.h"
 
 namespace gpushim::lease {
 

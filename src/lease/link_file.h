@@ -2,7 +2,7 @@
 // directory.
 #pragma once
 
-#include "lease/request.h"
+#include "lease/files/request.h"
 
 namespace gpushim::lease {
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "lease/claims/ledger.h"
-#include "lease/request.h"
+#include "lease/files/request.h"
+#include "lease/rules/lease_choice.h"
 
 namespace gpushim::lease {
 

@@ -2,8 +2,8 @@
 
 #include "base/catalogue.h"
 #include "lease/claims/obstacles.h"
-#include "lease/queue/waiting.h"
 #include "lease/spreading.h"
+#include "lease/waiting.h"
 
 namespace gpushim::lease {
 namespace {

@@ -1,4 +1,5 @@
-add_guest_library(node USES policy system cuda_headers SOURCES
-  accounts.cpp cpus.cpp helper.cpp lineage.cpp links.cpp mps.cpp nics.cpp node_reader.cpp observe.cpp pci.cpp
-  process.cpp vendor_readers.cpp amd/discovery.cpp amd/reader.cpp
-  nvidia/discovery.cpp nvidia/driver.cpp nvidia/nvml.cpp nvidia/reader.cpp)
+add_guest_library(node USES known system cuda_headers SOURCES
+  amd/discovery.cpp amd/reader.cpp
+  lineage.cpp nics.cpp node_reader.cpp observe.cpp vendor_readers.cpp
+  nvidia/discovery.cpp nvidia/driver.cpp nvidia/nvml.cpp nvidia/reader.cpp
+  system/cpus.cpp system/helper.cpp system/mps.cpp system/pci.cpp system/process.cpp system/user_names.cpp)

@@ -1,7 +1,9 @@
 #include "node/lineage.h"
 
-#include "node/process.h"
-#include "policy/launchers/launcher.h"
+#include "known/launchers/table.h"
+#include "known/rank_origin.h"
+#include "model/launcher.h"
+#include "node/system/process.h"
 
 namespace gpushim {
 namespace {

@@ -1,7 +1,8 @@
 // Reads a process's lineage from /proc.
 #pragma once
 
-#include "policy/context/lineage.h"
+#include "known/rank_origin.h"
+#include "model/lineage.h"
 
 namespace gpushim {
 

@@ -1,7 +1,7 @@
 #include "node/nics.h"
 
 #include "base/sys.h"
-#include "node/pci.h"
+#include "node/system/pci.h"
 
 namespace gpushim {
 namespace {

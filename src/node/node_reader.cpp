@@ -1,8 +1,8 @@
 #include "node/node_reader.h"
 
-#include "node/cpus.h"
 #include "node/nics.h"
-#include "node/pci.h"
+#include "node/system/cpus.h"
+#include "node/system/pci.h"
 
 namespace gpushim {
 namespace {

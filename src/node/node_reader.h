@@ -2,7 +2,6 @@
 #pragma once
 
 #include "node/vendor_readers.h"
-#include "policy/facts.h"
 
 namespace gpushim {
 

@@ -2,14 +2,36 @@
 
 #include "base/loader.h"
 #include "base/sys.h"
+#include "known/launchers/table.h"
+#include "known/schedulers/slurm.h"
+#include "model/quantities.h"
 #include "node/lineage.h"
-#include "node/process.h"
+#include "node/system/process.h"
 #include "node/vendor_readers.h"
-#include "policy/launchers/slurm.h"
-#include "policy/settings/site_file.h"
 
 namespace gpushim {
 namespace {
+
+bool may_bind_at_load(const Context& context) {
+  const Environment& environment = context.environment;
+  const auto gave_rank = [&](const Launcher& launcher) {
+    return launcher.has_worker(environment) ||
+           (environment.has(launcher.rank_variable) &&
+            (launcher.why_no_rank == nullptr || launcher.why_no_rank(context).empty()));
+  };
+  return context.program.is_launcher || !context.record.empty() ||
+         environment.has(spec_of(Setting::rank_var).variable) || std::ranges::any_of(launchers(), gave_rank);
+}
+
+// The file that this process should read; empty for none. Most processes on a node have no rank and never use
+// CUDA, and those read none.
+string_view site_file_for(const Context& context) {
+  if (context.stage == Stage::load && !may_bind_at_load(context)) return {};
+  const string_view named = clean_value(context.environment[spec_of(Setting::config).variable]);
+  if (named.empty()) return kDefaultSiteFile;
+  // A relative path is a bad setting, and is reported as one.
+  return named[0] == '/' ? named : "";
+}
 
 SlurmTask inspect_slurm_task(const Environment& environment) {
   const auto task = parse_int(environment["SLURM_TASK_PID"]);

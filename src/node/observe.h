@@ -1,7 +1,7 @@
 // Makes the Context of the running process.
 #pragma once
 
-#include "policy/context/context.h"
+#include "model/context.h"
 
 namespace gpushim {
 

@@ -3,13 +3,15 @@
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "known/record_text.h"
+#include "known/vendors/amd.h"
+#include "known/vendors/nvidia.h"
+#include "known/vendors/table.h"
+#include "model/record.h"
 #include "node/amd/discovery.h"
 #include "node/amd/reader.h"
 #include "node/nvidia/discovery.h"
 #include "node/nvidia/reader.h"
-#include "policy/plan/record.h"
-#include "policy/vendors/amd.h"
-#include "policy/vendors/nvidia.h"
 
 namespace gpushim {
 namespace {
@@ -36,13 +38,14 @@ bool is_meant_for_amd(Arena& arena, const Context& context) {
 }  // namespace
 
 void choose_vendor(Arena& arena, Context& context, const Vendor* driver) {
+  context.vendor = &default_vendor();
   const amd::Listing listing = amd::list_gpus(arena, context.root());
   if (listing.is_empty()) return;
   if (sys::access(arena.concat(context.root(), "/proc/driver/nvidia").data(), F_OK) == 0) {
     if (!listing.has_compute_card) return;
     context.has_both_vendors = !discover_gpus(arena, context.root(), false).cards.empty();
   }
-  context.amd_gpus = listing.gpus;
+  context.listed_gpus = listing.gpus;
   if (!context.has_both_vendors || (driver == nullptr && is_meant_for_amd(arena, context)))
     driver = &amd::kVendor;
   if (driver != nullptr) context.vendor = driver;

@@ -143,7 +143,7 @@ void write_amd_gpu(const Blueprint& blueprint, const fs::path& root, int gpu) {
   write(device / "gpu_busy_percent", fmt::format("{}\n", utilization));
 }
 
-void write_amd_gpus(const Blueprint& blueprint, const fs::path& root) {
+void write_listed_gpus(const Blueprint& blueprint, const fs::path& root) {
   write(root / "machine", Machine().to_text());
   write(root / "dev/kfd", "", 0666);
   write(root / "sys/class/kfd/kfd/topology/nodes/0/properties", "cpu_cores_count 128\nsimd_count 0\n");
@@ -178,7 +178,7 @@ void write_nvidia_gpus(const Blueprint& blueprint, const fs::path& root) {
 }  // namespace
 
 void write_files(const Blueprint& blueprint, const fs::path& root) {
-  blueprint.is_amds ? write_amd_gpus(blueprint, root) : write_nvidia_gpus(blueprint, root);
+  blueprint.is_amds ? write_listed_gpus(blueprint, root) : write_nvidia_gpus(blueprint, root);
   write_nics(blueprint, root);
   write_cpus(blueprint.numa_nodes, root / "sys/devices/system");
 }

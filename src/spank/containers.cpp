@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/sys.h"
+#include "decide/settings/site_file.h"
 #include "node/observe.h"
-#include "policy/settings/site_file.h"
 #include "spank/container_engines.h"
 
 namespace gpushim::spank {

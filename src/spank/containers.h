@@ -4,7 +4,7 @@
 // may come first.
 #pragma once
 
-#include "policy/context/context.h"
+#include "model/context.h"
 
 namespace gpushim::spank {
 

@@ -2,7 +2,7 @@
 // applies the changes.
 #pragma once
 
-#include "policy/context/environment.h"
+#include "model/environment.h"
 #include "spank/request.h"
 
 namespace gpushim::spank {

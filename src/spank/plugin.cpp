@@ -16,6 +16,7 @@
 #include "base/print.h"
 #include "base/sys.h"
 #include "exec/exit_codes.h"
+#include "known/launchers/table.h"
 #include "spank/components.h"
 #include "spank/containers.h"
 #include "spank/job_environment.h"
@@ -136,7 +137,7 @@ void prepare_task(spank_t handle, Span<char*> site_arguments) {
           site_arguments};
   const Libraries libraries = find_libraries(arena);
 
-  const Program program = Program::from(arguments);
+  const Program program = identify_program(arguments);
   const bool in_container = has_option_of_pyxis(handle) || runs_in_container(job.environment, program);
   job.rejects_preload = in_container;
   // The program is opened only for a job that gpushim is on for.

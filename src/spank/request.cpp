@@ -1,6 +1,6 @@
 #include "spank/request.h"
 
-#include "policy/settings/setting_names.h"
+#include "decide/settings/setting_names.h"
 
 namespace gpushim::spank {
 namespace {

@@ -1,7 +1,7 @@
 // The text of --gpushim=SETTINGS, and of the plugin's arguments in plugstack.conf.
 #pragma once
 
-#include "policy/settings/settings.h"
+#include "model/settings.h"
 
 namespace gpushim::spank {
 

@@ -7,11 +7,11 @@
 #include "base/catalogue.h"
 #include "base/print.h"
 #include "bind/directory_leases.h"
-#include "node/cpus.h"
+#include "decide/bind_loop.h"
+#include "decide/effects/collisions.h"
+#include "model/vendor.h"
 #include "node/observe.h"
-#include "policy/bind_loop.h"
-#include "policy/effects/collisions.h"
-#include "policy/vendors/vendor.h"
+#include "node/system/cpus.h"
 #include "spank/containers.h"
 
 namespace gpushim::spank {

@@ -3,8 +3,8 @@
 // program that is static, setuid, or built for another C library.
 #pragma once
 
+#include "decide/bind_loop.h"
 #include "exec/target.h"
-#include "policy/bind_loop.h"
 
 namespace gpushim::spank {
 

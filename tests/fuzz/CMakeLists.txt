@@ -4,7 +4,7 @@ add_library(fuzzed_parsers OBJECT parsers.cpp ${PROJECT_SOURCE_DIR}/src/exec/tar
   ${PROJECT_SOURCE_DIR}/src/commands/doctor/elf_file.cpp ${PROJECT_SOURCE_DIR}/src/commands/common/system_files.cpp)
 target_include_directories(fuzzed_parsers PRIVATE ../unit)
 target_compile_definitions(fuzzed_parsers PRIVATE GPUSHIM_LIBRARY_NAME="")
-target_link_libraries(fuzzed_parsers PUBLIC policy node lease elf)
+target_link_libraries(fuzzed_parsers PUBLIC decide lease elf)
 
 # add_fuzzer(NAME EXAMPLE...)
 function(add_fuzzer name)

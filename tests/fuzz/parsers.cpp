@@ -7,13 +7,16 @@
 #include "base/loader.h"
 #include "commands/common/system_files.h"
 #include "commands/doctor/elf_file.h"
+#include "decide/settings/read_settings.h"
 #include "exec/target.h"
 #include "family.h"
-#include "lease/claims/format.h"
+#include "known/programs/exemptions.h"
+#include "known/record_text.h"
+#include "known/schedulers/slurm.h"
+#include "known/vendors/table.h"
+#include "lease/files/format.h"
 #include "node/nvidia/discovery.h"
-#include "node/process.h"
-#include "policy/launchers/slurm.h"
-#include "policy/plan/exemptions.h"
+#include "node/system/process.h"
 
 using namespace gpushim;
 

@@ -40,7 +40,7 @@ def cached(name):
 
 def wordings():
     """The source of every line that the library can print."""
-    return "".join(path.read_text() for path in (SOURCE / "src/base/catalogue.h", *SOURCE.glob("src/policy/vendors/*")))
+    return "".join(path.read_text() for path in (SOURCE / "src/base/catalogue.h", *SOURCE.glob("src/known/vendors/*")))
 
 
 def cuda_include():

@@ -1,4 +1,4 @@
-#include "interpose/charges.h"
+#include "interpose/nvidia/charges.h"
 
 #include <map>
 

@@ -1,10 +1,10 @@
-#include "policy/leasing/connected_set.h"
+#include "lease/rules/connected_set.h"
 
 #include <bit>
 #include <vector>
 
 #include "family.h"
-#include "policy/leasing/lease_choice.h"
+#include "lease/rules/lease_choice.h"
 #include "seeded.h"
 
 namespace gpushim {

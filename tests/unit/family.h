@@ -7,9 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "decide/bind_loop.h"
 #include "heap_arena.h"
+#include "known/launchers/table.h"
+#include "known/vendors/table.h"
 #include "made_up_node.h"
-#include "policy/bind_loop.h"
 
 namespace gpushim {
 
@@ -92,7 +94,8 @@ class Family final : private Subject {
     for (const auto& [name, value] : variables_) entries.emplace_back(arena_.concat(name, '=', value));
     const Environment environment(keep(entries));
     return {.environment = environment,
-            .program = Program::from(keep(split(process.command))),
+            .program = identify_program(keep(split(process.command))),
+            .vendor = &default_vendor(),
             .purpose = process.purpose,
             .stage = process.stage,
             .may_ask_driver = process.stage != Stage::load,

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "family.h"
+#include "known/launchers/table.h"
 
 namespace gpushim {
 namespace {

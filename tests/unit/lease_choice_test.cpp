@@ -1,4 +1,4 @@
-#include "policy/leasing/lease_choice.h"
+#include "lease/rules/lease_choice.h"
 
 #include <gtest/gtest.h>
 

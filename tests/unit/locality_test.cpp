@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <climits>
 
+#include "decide/choose/closest.h"
 #include "family.h"
 #include "node_shapes.h"
-#include "policy/assignment/closest.h"
 #include "seeded.h"
 
 namespace gpushim {

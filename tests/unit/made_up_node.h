@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "policy/check/driver_answer.h"
-#include "policy/leasing/leases.h"
+#include "decide/choose/leases.h"
+#include "model/driver_answer.h"
 
 namespace gpushim {
 

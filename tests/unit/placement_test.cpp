@@ -1,4 +1,4 @@
-#include "policy/assignment/rank_map.h"
+#include "decide/choose/rank_map.h"
 
 #include <algorithm>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "heap_arena.h"
-#include "policy/leasing/promises.h"
-#include "policy/leasing/wait_steps.h"
+#include "lease/rules/promises.h"
+#include "lease/rules/wait_steps.h"
 
 namespace gpushim {
 namespace {

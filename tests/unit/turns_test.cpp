@@ -1,4 +1,4 @@
-#include "policy/leasing/turns.h"
+#include "lease/rules/turns.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/gpu.h"
 #include "heap_arena.h"
-#include "policy/leasing/wait_steps.h"
+#include "lease/rules/wait_steps.h"
 #include "seeded.h"
 
 namespace gpushim {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 
 namespace gpushim::cli {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "base/loader.h"
+#include "known/vendors/amd.h"
 #include "node/nvidia/driver.h"
-#include "policy/vendors/amd.h"
 
 namespace gpushim::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "commands/common/output.h"
-#include "policy/vendors/vendor.h"
+#include "model/vendor.h"
 
 namespace gpushim::cli {
 

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/catalogue.h"
-#include "policy/vendors/nvidia.h"
+#include "known/vendors/nvidia.h"
 
 namespace gpushim::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands/common/account_database.h"
-#include "node/process.h"
+#include "commands/common/user_database.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 

@@ -3,6 +3,7 @@
 #include "base/catalogue.h"
 #include "base/sys.h"
 #include "bind/directory_leases.h"
+#include "decide/settings/read_settings.h"
 #include "node/observe.h"
 
 namespace gpushim::cli {

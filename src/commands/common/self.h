@@ -5,8 +5,8 @@
 
 #include "bind/environ.h"
 #include "commands/common/output.h"
+#include "decide/bind_loop.h"
 #include "node/node_reader.h"
-#include "policy/bind_loop.h"
 
 namespace gpushim::cli {
 

@@ -1,7 +1,7 @@
 // gpushim cdi
 #include <nlohmann/json.hpp>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/containers/injection.h"
 

@@ -3,15 +3,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include "commands/commands.h"
 #include "commands/common/child.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
 #include "commands/containers/injection.h"
 #include "commands/containers/job_variables.h"
 #include "commands/containers/shell_line.h"
 #include "exec/installation.h"
-#include "policy/vendors/amd.h"
+#include "known/vendors/amd.h"
 
 namespace gpushim::cli {
 namespace {

@@ -5,13 +5,14 @@
 #include <cstdlib>
 
 #include "bind/environ.h"
-#include "commands/commands.h"
 #include "commands/common/child.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/containers/injection.h"
 #include "commands/containers/job_variables.h"
-#include "policy/settings/settings.h"
-#include "policy/vendors/vendor.h"
+#include "known/vendors/table.h"
+#include "model/settings.h"
+#include "model/vendor.h"
 
 namespace gpushim::cli {
 

@@ -1,7 +1,7 @@
 // The variables that tell a process its rank, and how to reach the other ranks.
 #pragma once
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 
 namespace gpushim::cli {
 

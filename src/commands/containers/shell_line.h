@@ -1,7 +1,7 @@
 // A command as a line for a POSIX shell.
 #pragma once
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 
 namespace gpushim::cli {
 

@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "commands/doctor/examination.h"
+#include "known/vendors/amd.h"
 #include "node/amd/discovery.h"
-#include "policy/vendors/amd.h"
 
 namespace gpushim::cli {
 namespace {

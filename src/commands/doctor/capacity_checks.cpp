@@ -3,7 +3,7 @@
 
 #include "base/catalogue.h"
 #include "commands/doctor/examination.h"
-#include "policy/vendors/nvidia.h"
+#include "known/vendors/nvidia.h"
 
 namespace gpushim::cli {
 namespace {

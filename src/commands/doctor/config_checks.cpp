@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "commands/doctor/examination.h"
-#include "policy/settings/index_ranges.h"
-#include "policy/settings/site_file.h"
+#include "decide/settings/site_file.h"
+#include "model/index_ranges.h"
 
 namespace gpushim::cli {
 namespace {

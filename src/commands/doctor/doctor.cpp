@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/sys.h"
-#include "commands/commands.h"
 #include "commands/common/background.h"
+#include "commands/common/commands.h"
 #include "commands/common/self.h"
 #include "commands/doctor/examination.h"
+#include "known/vendors/amd.h"
+#include "model/quantities.h"
 #include "node/nvidia/nvml.h"
-#include "policy/settings/quantities.h"
-#include "policy/vendors/amd.h"
 
 namespace gpushim::cli {
 

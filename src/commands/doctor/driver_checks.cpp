@@ -10,8 +10,8 @@
 #include "commands/common/faults.h"
 #include "commands/doctor/examination.h"
 #include "commands/doctor/init_errors.h"
+#include "known/vendors/nvidia.h"
 #include "node/nvidia/driver.h"
-#include "policy/vendors/nvidia.h"
 
 namespace gpushim::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "commands/doctor/examination.h"
-#include "policy/effects/collisions.h"
-#include "policy/launchers/slurm.h"
+#include "decide/effects/collisions.h"
+#include "known/schedulers/slurm.h"
 
 namespace gpushim::cli {
 namespace {

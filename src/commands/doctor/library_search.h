@@ -4,7 +4,7 @@
 #include <map>
 
 #include "commands/doctor/elf_file.h"
-#include "policy/context/environment.h"
+#include "model/environment.h"
 
 namespace gpushim::cli {
 

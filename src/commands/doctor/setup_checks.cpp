@@ -8,7 +8,7 @@
 #include "commands/common/system_files.h"
 #include "commands/doctor/examination.h"
 #include "commands/doctor/library_search.h"
-#include "lease/claims/locked_file.h"
+#include "lease/files/locked_file.h"
 
 namespace gpushim::cli {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "base/catalogue.h"
 #include "commands/doctor/examination.h"
-#include "policy/launchers/slurm.h"
-#include "policy/pool/allocation.h"
-#include "policy/vendors/nvidia.h"
+#include "known/schedulers/allocation.h"
+#include "known/schedulers/slurm.h"
+#include "known/vendors/nvidia.h"
 
 namespace gpushim::cli {
 namespace {

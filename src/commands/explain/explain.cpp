@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/findings.h"
 #include "commands/common/self.h"
 #include "commands/explain/gpu_row.h"

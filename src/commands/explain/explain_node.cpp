@@ -4,14 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "bind/directory_leases.h"
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/findings.h"
 #include "commands/common/self.h"
 #include "commands/explain/gpu_row.h"
+#include "decide/choose/locality.h"
+#include "decide/choose/nic_choice.h"
+#include "decide/effects/collisions.h"
 #include "node/node_reader.h"
-#include "policy/assignment/locality.h"
-#include "policy/assignment/nic_choice.h"
-#include "policy/effects/collisions.h"
 
 namespace gpushim::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "node/pci.h"
+#include "node/system/pci.h"
 
 namespace gpushim::cli {
 

@@ -6,7 +6,7 @@
 
 #include "base/sys.h"
 #include "bind/environ.h"
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/driver_report.h"
 #include "commands/common/self.h"
 

@@ -9,7 +9,7 @@
 #include "commands/leases/occupancy.h"
 #include "lease/claims/ledger.h"
 #include "lease/queue/line.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 namespace {

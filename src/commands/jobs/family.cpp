@@ -8,7 +8,7 @@
 
 #include "commands/common/background.h"
 #include "commands/common/system_files.h"
-#include "node/process.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 namespace {

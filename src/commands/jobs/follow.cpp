@@ -4,7 +4,7 @@
 
 #include "base/print.h"
 #include "commands/jobs/records.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 namespace {

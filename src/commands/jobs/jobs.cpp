@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands/jobs/records.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 namespace {

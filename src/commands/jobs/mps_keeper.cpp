@@ -10,16 +10,16 @@
 #include <filesystem>
 
 #include "bind/environ.h"
-#include "commands/commands.h"
 #include "commands/common/background.h"
 #include "commands/common/child.h"
+#include "commands/common/commands.h"
 #include "commands/common/self.h"
 #include "commands/common/system_files.h"
 #include "exec/target.h"
-#include "lease/claims/locked_file.h"
-#include "node/mps.h"
-#include "node/process.h"
-#include "policy/vendors/nvidia.h"
+#include "known/vendors/nvidia.h"
+#include "lease/files/locked_file.h"
+#include "node/system/mps.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 namespace {

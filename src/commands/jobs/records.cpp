@@ -8,9 +8,9 @@
 
 #include "bind/environ.h"
 #include "commands/common/system_files.h"
-#include "lease/claims/locked_file.h"
-#include "node/process.h"
-#include "policy/settings/quantities.h"
+#include "lease/files/locked_file.h"
+#include "model/quantities.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/sys.h"
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 
 namespace gpushim::cli {

@@ -4,16 +4,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/print.h"
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
 #include "commands/leases/caller.h"
 #include "commands/leases/keeper.h"
 #include "commands/leases/releasing.h"
+#include "known/vendors/amd.h"
 #include "lease/queue/ticket.h"
+#include "model/quantities.h"
 #include "node/nvidia/driver.h"
-#include "policy/settings/quantities.h"
-#include "policy/vendors/amd.h"
 
 namespace gpushim::cli {
 namespace {

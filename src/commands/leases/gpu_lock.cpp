@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/people.h"
 #include "commands/common/self.h"
@@ -11,8 +11,8 @@
 #include "commands/leases/keeper.h"
 #include "commands/leases/occupancy.h"
 #include "commands/leases/releasing.h"
+#include "model/quantities.h"
 #include "node/nvidia/driver.h"
-#include "policy/settings/quantities.h"
 
 namespace gpushim::cli {
 namespace {

@@ -16,8 +16,8 @@
 #include "exec/stop_signals.h"
 #include "lease/claims/holds.h"
 #include "lease/taking.h"
-#include "node/process.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 namespace {

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/catalogue.h"
-#include "policy/settings/quantities.h"
-#include "policy/settings/site_file.h"
+#include "decide/settings/site_file.h"
+#include "known/record_text.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/common/self.h"
-#include "lease/request.h"
+#include "lease/files/request.h"
 
 namespace gpushim::cli {
 

@@ -5,7 +5,7 @@
 
 #include "commands/leases/occupancy.h"
 #include "lease/claims/obstacles.h"
-#include "node/process.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
 namespace {

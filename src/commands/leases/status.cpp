@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "commands/commands.h"
+#include "commands/common/commands.h"
 #include "commands/common/people.h"
 #include "commands/leases/status_forms.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "commands/common/faults.h"
 #include "commands/leases/short_commands.h"
 #include "commands/leases/status_forms.h"
-#include "policy/settings/quantities.h"
+#include "model/quantities.h"
 
 namespace gpushim::cli {
 namespace {

@@ -6,11 +6,11 @@
 #include <cstring>
 
 #include "base/print.h"
-#include "commands/commands.h"
 #include "commands/common/child.h"
+#include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "exec/installation.h"
-#include "policy/context/environment.h"
+#include "model/environment.h"
 
 namespace gpushim::cli {
 namespace {

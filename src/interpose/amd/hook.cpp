@@ -9,11 +9,11 @@
 #include "base/print.h"
 #include "base/sys.h"
 #include "bind/environ.h"
-#include "interpose/definitions.h"
-#include "interpose/real_dlsym.h"
-#include "interpose/session.h"
+#include "interpose/host/definitions.h"
+#include "interpose/host/real_dlsym.h"
+#include "interpose/host/session.h"
+#include "known/vendors/amd.h"
 #include "node/amd/discovery.h"
-#include "policy/vendors/amd.h"
 
 namespace gpushim::amd {
 namespace {
@@ -65,7 +65,7 @@ class Rocr final : public session::HookedDriver {
     if (!binding.assignment.is_assigned() || !callers_list_) return;
     const Context& context = binding.facts.context;
     const Gpus wanted = gpus_numbered(arena, context, binding.effects.visible);
-    const Gpus fitted = fit_under(arena, in_kernels_order(arena, context.amd_gpus), wanted, *callers_list_);
+    const Gpus fitted = fit_under(arena, in_kernels_order(arena, context.listed_gpus), wanted, *callers_list_);
     const size_t shown = select_as_hip(arena, fitted, *callers_list_).gpus.size();
     is_refused_ = fitted.empty();
     if (is_refused_ || (shown > wanted.size() && binding.facts.settings.logs(LogLevel::warn)))

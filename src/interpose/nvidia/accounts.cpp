@@ -4,7 +4,7 @@
 
 #include "base/gpu.h"
 #include "base/loader.h"
-#include "interpose/memory_limit.h"
+#include "interpose/host/memory_limit.h"
 
 namespace gpushim::accounts {
 namespace {

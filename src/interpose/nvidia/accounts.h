@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "interpose/charges.h"
+#include "interpose/nvidia/charges.h"
 
 namespace gpushim::accounts {
 

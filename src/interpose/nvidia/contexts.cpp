@@ -11,9 +11,11 @@
 #include "base/print.h"
 #include "base/sys.h"
 #include "bind/environ.h"
-#include "interpose/late_list.h"
-#include "interpose/pool_reports.h"
-#include "interpose/rank_reports.h"
+#include "decide/settings/read_settings.h"
+#include "interpose/host/late_list.h"
+#include "interpose/host/rank_reports.h"
+#include "interpose/host/worker_reports.h"
+#include "known/record_text.h"
 #include "node/observe.h"
 
 namespace gpushim::contexts {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
+#include "interpose/host/rank_reports.h"
+#include "interpose/host/session.h"
 #include "interpose/nvidia/contexts.h"
-#include "interpose/rank_reports.h"
-#include "interpose/session.h"
-#include "policy/vendors/nvidia.h"
+#include "known/vendors/nvidia.h"
 
 namespace gpushim::device_calls {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "base/loader.h"
 #include "bind/environ.h"
-#include "interpose/definitions.h"
+#include "interpose/host/definitions.h"
+#include "interpose/host/real_dlsym.h"
 #include "interpose/nvidia/contexts.h"
 #include "interpose/nvidia/device_calls.h"
-#include "interpose/real_dlsym.h"
 
 // cuda.h renames this to its second version.
 #undef cuGetProcAddress

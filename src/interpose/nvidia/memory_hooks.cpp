@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "interpose/memory_limit.h"
+#include "interpose/host/memory_limit.h"
 #include "interpose/nvidia/accounts.h"
 
 namespace gpushim {

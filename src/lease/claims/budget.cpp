@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "lease/claims/locked_file.h"
+#include "lease/files/locked_file.h"
 
 namespace gpushim::lease {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "lease/request.h"
+#include "lease/files/request.h"
 
 namespace gpushim::lease {
 

@@ -1,7 +1,7 @@
 // The GPUs that `gpushim acquire` or gpu_lock holds for a process, or for a script that started it.
 #pragma once
 
-#include "lease/request.h"
+#include "lease/files/request.h"
 
 namespace gpushim::lease {
 

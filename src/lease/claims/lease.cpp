@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cassert>
 
-#include "lease/claims/locked_file.h"
+#include "lease/files/locked_file.h"
 
 namespace gpushim::lease {
 

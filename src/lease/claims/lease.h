@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/sys.h"
-#include "lease/claims/format.h"
+#include "lease/files/format.h"
 
 namespace gpushim::lease {
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "lease/claims/sweeping.h"
-#include "policy/pool/pool.h"
+#include "model/pool.h"
 
 namespace gpushim::lease {
 

@@ -1,7 +1,7 @@
 #include "lease/claims/obstacles.h"
 
 #include "base/catalogue.h"
-#include "node/accounts.h"
+#include "node/system/user_names.h"
 
 namespace gpushim::lease {
 namespace {

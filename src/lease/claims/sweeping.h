@@ -1,7 +1,7 @@
 // Removes dead files, and counts those that only someone else can remove.
 #pragma once
 
-#include "lease/claims/locked_file.h"
+#include "lease/files/locked_file.h"
 
 namespace gpushim::lease {
 

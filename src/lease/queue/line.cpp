@@ -1,7 +1,5 @@
 #include "lease/queue/line.h"
 
-#include "lease/claims/ledger.h"
-
 namespace gpushim::lease {
 namespace {
 

@@ -6,9 +6,9 @@
 // with the length of the queue.
 #pragma once
 
+#include "lease/files/request.h"
 #include "lease/queue/ticket.h"
-#include "lease/request.h"
-#include "policy/leasing/wait_steps.h"
+#include "lease/rules/wait_steps.h"
 
 namespace gpushim::lease {
 

@@ -1,8 +1,8 @@
 // A waiter's ticket: a locked file, named by the time of its arrival.
 #pragma once
 
-#include "lease/claims/locked_file.h"
-#include "policy/leasing/turns.h"
+#include "lease/files/locked_file.h"
+#include "lease/rules/turns.h"
 
 namespace gpushim::lease {
 

@@ -1,7 +1,7 @@
 // Lists and watches AMD's GPUs. All of it comes from sysfs, so no library of AMD's is needed.
 #pragma once
 
-#include "node/vendor_readers.h"
+#include "node/system/vendor_reader.h"
 
 namespace gpushim::amd {
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/sys.h"
-#include "node/pci.h"
+#include "node/system/pci.h"
 
 namespace gpushim {
 namespace {

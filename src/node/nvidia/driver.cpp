@@ -2,8 +2,8 @@
 
 #include "base/loader.h"
 #include "base/sys.h"
-#include "node/helper.h"
-#include "policy/vendors/nvidia.h"
+#include "known/vendors/nvidia.h"
+#include "node/system/helper.h"
 
 namespace gpushim {
 namespace {

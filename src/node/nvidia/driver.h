@@ -3,8 +3,8 @@
 
 #include <cuda.h>
 
-#include "policy/check/driver_answer.h"
-#include "policy/pool/visible_list.h"
+#include "model/driver_answer.h"
+#include "model/visible_list.h"
 
 namespace gpushim {
 

@@ -6,7 +6,7 @@
 
 #include "base/loader.h"
 #include "base/sys.h"
-#include "node/process.h"
+#include "node/system/process.h"
 
 namespace gpushim {
 

@@ -1,10 +1,10 @@
 #include "node/nvidia/reader.h"
 
-#include "node/mps.h"
+#include "known/vendors/nvidia.h"
 #include "node/nvidia/discovery.h"
 #include "node/nvidia/driver.h"
 #include "node/nvidia/nvml.h"
-#include "policy/vendors/nvidia.h"
+#include "node/system/mps.h"
 
 namespace gpushim::nvidia {
 namespace {

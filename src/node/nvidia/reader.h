@@ -1,7 +1,7 @@
 // Lists NVIDIA's GPUs from three sources, the cheapest first: the kernel, NVML, and CUDA in a helper process.
 #pragma once
 
-#include "node/vendor_readers.h"
+#include "node/system/vendor_reader.h"
 
 namespace gpushim::nvidia {
 

@@ -1,0 +1,36 @@
+#include "commands/common/user_database.h"
+
+#include <pwd.h>
+
+#include "base/sys.h"
+#include "node/system/user_names.h"
+
+namespace gpushim::cli {
+namespace {
+
+struct Account {
+  uid_t uid;
+  string_view name;
+};
+
+// A lookup may go over the network, and a queue has thousands of waiters but few users.
+constinit Arena lasting(sys::map_pages);
+List<Account> known(lasting);
+
+}  // namespace
+
+string_view look_up_account(uid_t uid) {
+  for (const Account& account : known) {
+    if (account.uid == uid) return account.name;
+  }
+  const passwd* user = getpwuid(uid);
+  const string_view name = user != nullptr ? lasting.concat(user->pw_name) : "";
+  known.push({uid, name});
+  return name;
+}
+
+void use_full_account_database() {
+  use_account_database([](Arena& /*arena*/, uid_t uid) { return look_up_account(uid); });
+}
+
+}  // namespace gpushim::cli

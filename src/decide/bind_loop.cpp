@@ -1,0 +1,112 @@
+#include "decide/bind_loop.h"
+
+#include <cassert>
+#include <utility>
+
+#include "base/catalogue.h"
+#include "decide/check/learning.h"
+#include "decide/choose/job_lease.h"
+#include "decide/settings/site_file.h"
+
+namespace gpushim {
+namespace {
+
+// One round, from its facts onwards. Each step returns whether the round goes on.
+class Round {
+ public:
+  enum class End { done, again, out_of_memory };
+
+  Round(Arena& arena, Subject& subject, Leases& leases, Binding& binding)
+      : arena_(arena), subject_(subject), leases_(leases), binding_(binding), evidence_(facts().evidence) {}
+
+  End run() {
+    if (decide() && change_process()) ask_driver();
+    return end_;
+  }
+  // With what this round has added.
+  const Evidence& evidence() const { return evidence_; }
+
+ private:
+  const Facts& facts() const { return binding_.facts; }
+
+  bool stop(End end) {
+    end_ = end;
+    return false;
+  }
+
+  bool is_nothing_new(const Evidence& learnt) {
+    return std::exchange(evidence_, learnt) == learnt || stop(End::again);
+  }
+
+  // A lease is not decided here, because taking it is already a change.
+  bool decide() {
+    if (!is_nothing_new(learn_from_record(arena_, facts(), leases_))) return false;
+    if (wants_lease(facts())) return true;
+    binding_.assignment = assign(arena_, facts(), leases_);
+    return is_nothing_new(learn_from_assignment(facts(), binding_.assignment));
+  }
+
+  bool change_process() {
+    const Subject::Entry entry = subject_.begin_change(facts());
+    const bool goes_on =
+        entry == Subject::Entry::overtaken ? stop(End::again) : settle_lease(entry) && apply();
+    subject_.end_change(facts());
+    return goes_on && binding_.assignment.outcome != Outcome::refused;
+  }
+
+  bool settle_lease(Subject::Entry entry) {
+    Assignment& assignment = binding_.assignment;
+    if (entry == Subject::Entry::interrupted) {
+      assignment = Assignment::refusal(diagnose(arena_, msg::kWaitInterrupted));
+    } else if (wants_lease(facts())) {
+      assignment = lease_gpus(arena_, facts(), leases_);
+      return is_nothing_new(learn_from_assignment(facts(), assignment));
+    } else if (assignment.is_assigned() && assignment.lease) {
+      assignment = rejoin_lease(arena_, facts(), leases_, assignment);
+    }
+    return true;
+  }
+
+  bool apply() {
+    Assignment& assignment = binding_.assignment;
+    assert((assignment.outcome != Outcome::refused || assignment.error || arena_.exhausted()) &&
+           "a refusal says why");
+    assignment.error =
+        with_line_at_fault(arena_, facts().context.site_file, facts().settings, assignment.error);
+    binding_.effects = make_effects(arena_, facts(), assignment);
+    return (!arena_.exhausted() && subject_.apply(arena_, binding_)) || stop(End::out_of_memory);
+  }
+
+  void ask_driver() {
+    const DriverAnswer answer = subject_.start_driver(arena_, binding_);
+    binding_.check = check_driver(arena_, facts(), binding_.assignment, binding_.effects, answer);
+    is_nothing_new(learn_from_driver(facts(), binding_.assignment, answer, binding_.check));
+  }
+
+  Arena& arena_;
+  Subject& subject_;
+  Leases& leases_;
+  Binding& binding_;
+  Evidence evidence_;
+  End end_ = End::done;
+};
+
+}  // namespace
+
+// The loop ends because evidence only grows, and because a round is overtaken only by another thread's
+// success.
+const Binding* bind(Arena& arena, Subject& subject, MachineReader& machine, Leases& leases) {
+  for (Evidence evidence;;) {
+    Binding* binding =
+        arena.keep([&] { return Binding{Facts(arena, subject.observe(arena), evidence, machine)}; });
+    if (binding == nullptr || arena.exhausted()) return nullptr;
+    Round round(arena, subject, leases, *binding);
+    switch (round.run()) {
+      case Round::End::done: return binding;
+      case Round::End::out_of_memory: return nullptr;
+      case Round::End::again: evidence = round.evidence();
+    }
+  }
+}
+
+}  // namespace gpushim

@@ -1,0 +1,240 @@
+#include "decide/choose/job_lease.h"
+
+#include <cassert>
+
+#include "base/catalogue.h"
+#include "decide/choose/views.h"
+#include "known/schedulers/allocation.h"
+#include "model/quantities.h"
+#include "model/vendor.h"
+
+namespace gpushim {
+namespace {
+
+// What the settings ask of a lease. Under `gpushim run`, a launcher's command line can give the count.
+Result<Demand> demand_of(Arena& arena, const Facts& facts) {
+  const Settings& settings = facts.settings;
+  const Pool& pool = facts.pool;
+  const auto min_free = settings.get<uint64_t>(Setting::min_free);
+  const bool waits_for_squatters = settings.get<int64_t>(Setting::wait) > 0 &&
+                                   !settings.is_set(Setting::min_free) && settings.memory() == 0;
+  if (facts.context.purpose == Purpose::hold_one_gpu)
+    return Demand{.min_free = min_free, .waits_for_squatters = waits_for_squatters};
+  if (facts.plan.spreads && facts.plan.divides_lease()) return Demand();
+  if (settings.gpus() > pool.size()) return too_few_gpus(arena, facts, settings.gpus());
+  int gpus = settings.gpus() > 0 ? settings.gpus() : pool.size();
+  if (!settings.is_firm(Setting::gpus) && pool.size() > 1) {
+    const RankCount& ranks = facts.plan.ranks_asked_for;
+    if (!ranks) return ranks.error();
+    if (*ranks > 0) gpus = std::min(*ranks, pool.size());
+  }
+  return Demand{gpus, settings.get<uint32_t>(Setting::share), min_free, settings.memory(),
+                waits_for_squatters};
+}
+
+LeaseTerms terms_for(const Facts& facts, const Demand& demand, const Holds& holds) {
+  const Settings& settings = facts.settings;
+  return {.pool = facts.pool.entries,
+          .demand = demand,
+          .holds = holds,
+          .prefers_fastest = facts.pool.needs_pci_order && !settings.set_by_user(Setting::devices),
+          .wait = settings.get<int64_t>(Setting::wait),
+          .announces_wait = settings.logs(LogLevel::warn)};
+}
+
+Refusal refusal_for(LeaseResult result) {
+  if (result == LeaseResult::busy || result == LeaseResult::timed_out) return Refusal::busy;
+  if (result == LeaseResult::cancelled) return Refusal::cancelled;
+  return result == LeaseResult::unusable_gpu ? Refusal::unusable_gpu : Refusal::other;
+}
+
+Assignment assignment_of(Arena& arena, const Grant& grant, const Demand& demand) {
+  if (!grant.has_gpus()) return Assignment::refusal(grant.error, refusal_for(grant.result));
+  assert(count_of(grant.positions) == demand.gpus || arena.exhausted());
+  return {.reason = grant.result == LeaseResult::shared
+                        ? "no GPU was free, so it shares the least used of its own job's or user's"
+                        : arena.concat("leased ", describe_demand(demand)),
+          .positions = grant.positions,
+          .id = grant.id,
+          .lease = grant.lease,
+          .warnings = grant.warnings};
+}
+
+Diagnostic unidentified(Arena& arena, const Facts& facts) {
+  return diagnose(arena, msg::kCannotIdentify,
+                  {facts.pool.spelled, "a lease", facts.context.vendor->list_variable});
+}
+
+// A job first tries the GPUs that its script holds, and then the rest of its pool. Under the policy `auto`
+// nobody asked for a lease, so a program that would have run without gpushim is not refused for the sake of
+// its own job, or because the node cannot keep leases.
+struct Job {
+  Arena& arena;
+  const Facts& facts;
+  Leases& leases;
+  Demand demand;
+
+  const Settings& settings() const { return facts.settings; }
+  bool is_automatic() const { return settings().policy() == Policy::automatic; }
+
+  Assignment without_lease(const Diagnostic& cause, Span<int> positions) const {
+    List<Diagnostic> warnings(arena);
+    // With no GPU in sight, the driver is about to report the real trouble.
+    if (facts.machine.listed)
+      warnings.push(
+          diagnose(arena, msg::kUnleased, {facts.pool[positions[0]].spelling, cause.cause, cause.remedy}));
+    return {.reason = "first free of the pool, without a lease",
+            .positions = positions,
+            .id = facts.context.fresh_id,
+            .warnings = warnings};
+  }
+
+  // It still keeps off the GPUs of those who could lease, if it can read the directory.
+  Assignment beside_leases(const Diagnostic& cause, const LeaseTerms& terms) const {
+    const Grant unheld = leases.find_unheld(arena, facts, terms);
+    if (unheld.has_gpus()) return without_lease(cause, unheld.positions);
+    if (unheld.result != LeaseResult::cannot_store) return assignment_of(arena, unheld, demand);
+    return without_lease(cause, consecutive_positions(arena, 0, demand.gpus));
+  }
+
+  Fellows fellows_for(const LeaseTerms& terms) const {
+    if (!facts.plan.spreads && (!is_automatic() || terms.wait > 0)) return Fellows::nobody;
+    if (scheduler_shares_gpus(facts.context)) return Fellows::anyone;
+    if (facts.plan.spreads) return Fellows::same_pool;
+    if (settings().unranked() == Unranked::share) return Fellows::same_user;
+    return name_of_allocation(arena, facts.context).empty() ? Fellows::nobody : Fellows::same_allocation;
+  }
+
+  // A worker's claim only counts it, so it is as small as a share can be, and any number of them fit.
+  Assignment spread_within_holds(LeaseTerms terms) const {
+    terms.is_sublease = terms.takes_least_used = true;
+    terms.demand = {.share = kWholeGpu / 1000};
+    const Grant grant = leases.take(arena, facts, terms);
+    if (!grant.has_gpus()) {
+      const Span<int> own = terms.holds.positions;
+      return without_lease(grant.error, own.subspan(facts.context.pid % own.size(), 1));
+    }
+    Assignment assignment = assignment_of(arena, grant, terms.demand);
+    assignment.reason = "the least used of its job's GPUs";
+    return assignment;
+  }
+
+  // The GPUs are the script's already, so whatever runs on them is no reason to wait.
+  Demand demand_on(const Holds& holds) const {
+    Demand within = demand;
+    within.waits_for_squatters = false;
+    // A job that asks for nothing gets all that its script holds.
+    const bool asks = settings().set_by_user(Setting::gpus) || settings().policy() == Policy::lock;
+    if (!asks || settings().gpus() <= 0) within.gpus = count_of(holds.positions);
+    if (!settings().set_by_user(Setting::share) && demand.memory == 0) within.share = holds.share;
+    return within;
+  }
+
+  LeaseTerms current_terms(int64_t waited) const {
+    LeaseTerms terms = terms_for(facts, demand, leases.find_holds(arena, facts));
+    if (waited > 0 && terms.wait != kForever) terms.wait = std::max<int64_t>(terms.wait - waited, 1);
+    terms.fellows = fellows_for(terms);
+    terms.follows_holds = !facts.plan.divides_lease();
+    const int held = count_of(terms.holds.positions);
+    if (held == facts.pool.size()) {
+      terms.is_sublease = true;
+      terms.demand = demand_on(terms.holds);
+    } else if (held >= demand.gpus) {
+      terms.from_holds = demand_on(terms.holds);
+    }
+    return terms;
+  }
+
+  Assignment with_note_on_missing_rank(Assignment assignment) const {
+    if (!assignment.is_assigned() || !is_automatic() || facts.pool.size() == 1 ||
+        settings().set_by_user(Setting::gpus) || settings().set_by_user(Setting::unranked) ||
+        facts.plan.spreads)
+      return assignment;
+    List<Diagnostic> warnings(arena, assignment.warnings);
+    const bool is_notebook = facts.context.environment.has(kNotebookVariable);
+    warnings.push(diagnose(arena, is_notebook ? msg::kNotebookLeased : msg::kFellToLock,
+                           {facts.pool[assignment.positions[0]].spelling, facts.pool.spelled}));
+    assignment.warnings = warnings;
+    return assignment;
+  }
+
+  Assignment lease() const {
+    if (!facts.pool.identified()) {
+      return is_automatic()
+                 ? without_lease(unidentified(arena, facts), consecutive_positions(arena, 0, demand.gpus))
+                 : Assignment::refusal(unidentified(arena, facts));
+    }
+    for (int64_t waited = 0;;) {
+      const LeaseTerms terms = current_terms(waited);
+      if (terms.holds.keep_numbering && is_automatic())
+        return {.outcome = Outcome::left_alone, .reason = "it has a CUDA device number from gpu_lock"};
+      if (facts.plan.spreads && !terms.holds.positions.empty()) return spread_within_holds(terms);
+      const Grant grant = leases.take(arena, facts, terms);
+      waited += grant.waited;
+      if (grant.result == LeaseResult::holds_changed) continue;
+      if (terms.is_sublease) return assignment_of(arena, grant, terms.demand);
+      if (grant.is_from_holds) return assignment_of(arena, grant, terms.from_holds.value_or(demand));
+      if (grant.result == LeaseResult::cannot_store && is_automatic())
+        return beside_leases(grant.error, terms);
+      return with_note_on_missing_rank(assignment_of(arena, grant, demand));
+    }
+  }
+};
+
+// Puts the positions of a lease in the order of the view, and adds those that it shows besides.
+Assignment with_view(Arena& arena, const Facts& facts, Assignment assignment) {
+  if (!assignment.is_assigned()) return assignment;
+  const View view = facts.settings.view();
+  if (view == View::first) assignment.shown = own_first(arena, assignment.positions, facts.pool.size());
+  if (view == View::rank) assignment.positions = numbers_in_place(arena, facts.pool, assignment.positions);
+  return assignment;
+}
+
+// These settings place the ranks of a launch, and a rank that takes a lease is not placed.
+Assignment with_settings_not_applied(Arena& arena, const Facts& facts, Assignment assignment) {
+  const std::optional<Rank>& rank = facts.plan.rank;
+  const Settings& settings = facts.settings;
+  if (!assignment.is_assigned() || !rank || rank->number != 0 || facts.context.program.is_launcher)
+    return assignment;
+  List<Diagnostic> warnings(arena, assignment.warnings);
+  for (const Setting setting : {Setting::map, Setting::cpu_bind, Setting::nic}) {
+    if (settings.set_by_user(setting) && settings[setting].number != spec_of(setting).built_in)
+      warnings.push(diagnose(arena, msg::kRankLeasesItsOwn, {spec_of(setting).flag, settings.text(setting)}));
+  }
+  assignment.warnings = warnings;
+  return assignment;
+}
+
+// A script asks for a hold outright, so it gets one or is refused.
+Assignment hold_for_script(Arena& arena, const Facts& facts, Leases& leases, const Demand& demand) {
+  if (!facts.pool.identified()) return Assignment::refusal(unidentified(arena, facts));
+  const LeaseTerms terms = terms_for(facts, demand, leases.find_holds(arena, facts));
+  return assignment_of(arena, leases.take(arena, facts, terms), demand);
+}
+
+}  // namespace
+
+Assignment lease_gpus(Arena& arena, const Facts& facts, Leases& leases) {
+  assert(wants_lease(facts));
+  const Result<Demand> demand = demand_of(arena, facts);
+  if (!demand) return Assignment::refusal(demand.error());
+  if (facts.plan.action == Action::hold) return hold_for_script(arena, facts, leases, *demand);
+  Assignment leased = Job{arena, facts, leases, *demand}.lease();
+  leased.may_overlap = facts.plan.spreads;
+  if (facts.plan.spreads) return leased;
+  return with_settings_not_applied(arena, facts, with_view(arena, facts, leased));
+}
+
+Assignment rejoin_lease(Arena& arena, const Facts& facts, Leases& leases, Assignment assignment) {
+  const Rejoining rejoining = leases.rejoin(arena, facts, assignment);
+  assignment.lease = rejoining.lease;
+  // Before cuInit this is only an early try. And where the directory is out of reach, as in a container, the
+  // parent's hold on the lease has to do.
+  if (rejoining.rival.empty() || facts.context.stage != Stage::init) return assignment;
+  const string_view gpu = facts.plan.record ? facts.plan.record->assigned : "";
+  return Assignment::refusal(
+      diagnose(arena, msg::kLeaseLost, {gpu, rejoining.rival, facts.context.vendor->list_variable}),
+      Refusal::busy);
+}
+
+}  // namespace gpushim

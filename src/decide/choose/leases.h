@@ -1,0 +1,35 @@
+// The lease directory, as the policy sees it.
+#pragma once
+
+#include "decide/choose/assignment.h"
+#include "model/meeting.h"
+#include "model/terms.h"
+
+namespace gpushim {
+
+struct Rejoining {
+  LeaseReference lease;    // with this process's own descriptors, if it has joined
+  string_view rival = {};  // who has taken a GPU since the lease ended; empty if nobody
+};
+
+// `facts` name the directory and describe the process. No call uses the dynamic loader.
+class Leases {
+ public:
+  // Whether the record's lease is held in this node's directory.
+  virtual bool is_live(Arena& arena, const Facts& facts, const Record& record) = 0;
+  // The pool must be identified.
+  virtual Holds find_holds(Arena& arena, const Facts& facts) = 0;
+  // Waits, if the terms say so.
+  virtual Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) = 0;
+  // The GPUs that take() would give now, for a process that can read the directory but not write to it.
+  virtual Grant find_unheld(Arena& arena, const Facts& facts, const LeaseTerms& terms) = 0;
+  // Makes this process one more holder of the assignment's inherited lease.
+  virtual Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) = 0;
+  // Tells the launch's other ranks this one's CPUs, and waits a short while for theirs.
+  virtual Meeting meet(Arena& arena, const Facts& facts, const Arrival& arrival) = 0;
+
+ protected:
+  ~Leases() = default;
+};
+
+}  // namespace gpushim

@@ -1,0 +1,271 @@
+#include "decide/choose/rank_assignment.h"
+
+#include "base/catalogue.h"
+#include "decide/choose/closest.h"
+#include "decide/choose/leases.h"
+#include "decide/choose/surroundings.h"
+#include "decide/choose/views.h"
+#include "model/index_ranges.h"
+#include "model/vendor.h"
+
+namespace gpushim {
+namespace {
+
+// What each step below needs to know.
+struct Ranking {
+  Arena& arena;
+  const Facts& facts;
+  const Rank& rank;
+  TaskBinding task;
+  List<Diagnostic>& warnings;
+
+  const Settings& settings() const { return facts.settings; }
+  const Pool& pool() const { return facts.pool; }
+  AssignedBy parent() const { return facts.plan.parent_assigned_by; }
+  bool is_launcher() const { return facts.context.program.is_launcher; }
+  // A launcher sees only its portion, because its own ranks count from 0 again.
+  bool sees_by_rank() const {
+    return settings().view() == View::rank && !is_launcher() &&
+           (!facts.context.vendor->names_partitions(pool().spelled) || facts.machine.shows_mig_pool);
+  }
+  // The first rank speaks for the node. A site's default is not this job's wish, and so draws no line.
+  void say_not_applied(Setting setting, const Wording& why, Argument detail = "") const {
+    if (rank.number == 0 && settings().set_by_user(setting))
+      warnings.push(diagnose(arena, why, {spec_of(setting).flag, settings().text(setting), detail}));
+  }
+};
+
+// A number, kSplitGpus or kAllGpus.
+int gpus_wanted(const Ranking& r) {
+  if (r.is_launcher() && r.rank.size > 0) return kSplitGpus;
+  // The parent already applied --gpus, so inner ranks divide its GPUs. A launcher's portion ignored --gpus,
+  // which is meant for its ranks.
+  const bool parent_applied_it = r.parent() == AssignedBy::rank || r.parent() == AssignedBy::lease;
+  const bool is_set =
+      r.task.gpus_asked > 0 ? r.settings().is_firm(Setting::gpus) : r.settings().is_set(Setting::gpus);
+  if (!parent_applied_it && is_set) return r.settings().gpus();
+  // A rank that sees the whole pool finds its GPU by its number, so it must be exactly there.
+  if (r.parent() != AssignedBy::nothing) return r.sees_by_rank() || r.rank.before > 0 ? 1 : kSplitGpus;
+  return r.task.gpus_asked > 0 && r.task.gpus_asked <= r.pool().size() ? r.task.gpus_asked : 1;
+}
+
+// A site writes its list for whole nodes. A job with other GPUs, or with more ranks, is placed without it.
+bool is_site_list_for_other_job(const Ranking& r) {
+  if (r.settings().map() != Map::list || r.settings().is_firm(Setting::map)) return false;
+  int items = 0;
+  int highest = 0;
+  for_each_item(r.settings().text(Setting::map), [&](const ListItem& item) {
+    ++items;
+    highest = std::max(highest, item.index);
+    return true;
+  });
+  return highest != r.pool().size() - 1 || gpus_wanted(r) != 1 ||
+         std::max(r.rank.size, r.rank.number + 1) > items;
+}
+
+Map map_wanted(const Ranking& r) {
+  const Map map = is_site_list_for_other_job(r) ? Map::block : r.settings().map();
+  // A list of positions is meant for the outermost ranks that use the GPUs themselves.
+  if (map == Map::list && (r.is_launcher() || r.parent() == AssignedBy::rank)) return Map::block;
+  // A program that numbers its own children, or has picked GPUs for them, expects them in its own order.
+  const bool program_has_chosen =
+      r.rank.launcher->is_set_by_scripts || r.pool().spelled != r.pool().before_devices;
+  if (r.sees_by_rank() && r.parent() != AssignedBy::nothing && program_has_chosen) return Map::cyclic;
+  // Spawned ranks continue cyclically, because earlier ranks cannot move.
+  return map == Map::block && (r.sees_by_rank() || r.rank.before > 0) ? Map::cyclic : map;
+}
+
+Result<Placement> set_up_placement(const Ranking& r) {
+  Placement placement{r.pool().size(), r.task.pool_is_partial ? 0 : r.rank.size, gpus_wanted(r),
+                      map_wanted(r), r.settings().text(Setting::map)};
+  if (placement.gpus == kAllGpus)
+    return Placement{placement.pool_size, placement.local_size, placement.pool_size};
+  if (placement.gpus == kSplitGpus) {
+    if (r.rank.size == 0 && r.parent() == AssignedBy::nothing)
+      return diagnose(r.arena, msg::kSplitNeedsSize, {r.rank.variable});
+    placement.gpus = even_split(placement.pool_size, placement.local_size);
+  }
+  if (placement.gpus > placement.pool_size) return too_few_gpus(r.arena, r.facts, placement.gpus);
+  return placement;
+}
+
+Diagnostic describe_fault(const Ranking& r, const Placement& placement, const Placed& placed) {
+  switch (placed.fault) {
+    case PlacementFault::none: break;
+    case PlacementFault::list_too_short:
+      return diagnose(r.arena, msg::kMapTooShort, {placement.list, r.rank.number, placement.gpus});
+    case PlacementFault::position_repeated:
+      return diagnose(r.arena, msg::kMapRepeats, {placement.list, r.rank.number});
+    case PlacementFault::position_outside_pool:
+      return diagnose(r.arena, msg::kMapOutsidePool,
+                      {placement.list, placed.positions.back(), r.pool().spelled, placement.pool_size - 1});
+  }
+  return {};
+}
+
+// Meets the launch's other ranks, if their CPUs can make a difference. Empty if the ranks go in order
+// instead.
+Span<Seat> find_closest_seats(const Ranking& r, Placement& placement, Leases& leases) {
+  if (placement.map != Map::closest) return {};
+  const Locality locality = locality_of(r.arena, r.facts);
+  const bool cpus_matter = placement.groups() > 1 && has_nearer_gpus(locality) && !r.arena.exhausted();
+  // Under the view `rank`, rank r's GPU is device r modulo the count. So if ranks must share, that alone
+  // decides who shares with whom, and their CPUs cannot.
+  if (r.sees_by_rank() && placement.is_crowded(r.rank.number)) {
+    if (cpus_matter) r.say_not_applied(Setting::map, msg::kViewDecidesSharing);
+    placement.map = Map::cyclic;
+    return {};
+  }
+  if (!cpus_matter) return {};
+
+  const auto cpu_masks = r.rank.launcher->cpu_masks;
+  const Span<Pinning> published =
+      published_pinnings(r.arena, cpu_masks != nullptr ? cpu_masks(r.facts.context.environment) : "",
+                         placement.local_size, r.rank.number, locality.cpus);
+  const Pinning own{r.rank.on_node(), describe_cpus(r.arena, locality.cpus)};
+  // Ranks that know all the masks go to the meeting too, for the sake of any that has been pinned anew.
+  Meeting meeting =
+      leases.meet(r.arena, r.facts,
+                  {r.rank.variable,
+                   hash_text(r.pool().spelled, uint64_t{r.settings().users_digest()} << 9 | placement.gpus),
+                   placement.local_size, own.rank, published.empty() ? Span<Pinning>(&own, 1) : published});
+  if (meeting.error != 0 && published.empty())
+    r.say_not_applied(Setting::map, msg::kRanksCannotMeet, describe_error(meeting.error));
+  if (meeting.error != 0) meeting.on_time = published;
+  return seat_ranks(r.arena, placement, locality, meeting);
+}
+
+// The GPUs of every rank of this launch.
+struct RankGroups {
+  const Ranking& r;
+  Placement placement;
+  Span<Seat> seats;  // where --map closest applies
+
+  Placed of(int rank) const {
+    if (seats.empty())
+      return place_rank(r.arena, placement, placement.map == Map::cyclic ? rank + r.rank.before : rank);
+    const auto seat = std::ranges::find(seats, rank + r.rank.before, &Seat::rank);
+    if (seat == seats.end()) return {};  // it has not come yet
+    return {consecutive_positions(r.arena, seat->group * placement.gpus, placement.gpus)};
+  }
+
+  // As many as there are, or else as could be.
+  int ranks() const {
+    if (placement.local_size > 0) return placement.local_size;
+    return seats.empty() ? placement.groups() : std::ranges::max(seats, {}, &Seat::rank).rank + 1;
+  }
+
+  Span<Span<int>> all() const {
+    List<Span<int>> gpus(r.arena);
+    for (int rank = 0; rank < std::min<int>(ranks(), kMaxCpus); ++rank) {
+      const Placed theirs = of(rank);
+      gpus.push(theirs.fault == PlacementFault::none ? theirs.positions : Span<int>());
+    }
+    return gpus;
+  }
+};
+
+Result<Span<int>> order_by_rank(const RankGroups& groups) {
+  const Ranking& r = groups.r;
+  RankOrder order(r.arena, groups.placement);
+  // Without a size, a list says how many ranks there are.
+  const int ranks = groups.placement.map == Map::list && r.rank.size == 0 ? int{kMaxGpus} : groups.ranks();
+  for (int rank = 0; rank < std::min<int>(ranks, kMaxGpus); ++rank) {
+    const Placed theirs = groups.of(rank);
+    if (theirs.fault == PlacementFault::none && !order.seat(rank, theirs.positions))
+      return diagnose(r.arena, msg::kMapHasNoOrder,
+                      {r.settings().text(Setting::map), rank, order.slot_of(rank)});
+  }
+  return order.finish();
+}
+
+// GPUSHIM_WAIT is not among these, since a site may set it for everyone.
+void warn_of_lease_settings(const Ranking& r) {
+  if (r.rank.number != 0 || r.parent() != AssignedBy::nothing) return;
+  for (const Setting setting : {Setting::min_free, Setting::share}) {
+    if (r.settings().set_by_user(setting))
+      r.warnings.push(
+          diagnose(r.arena, msg::kNeedsLock, {spec_of(setting).variable, r.settings().text(setting)}));
+  }
+}
+
+// Adds what every rank gets. `groups` is null when the scheduler chose the GPUs.
+Assignment finish(const Ranking& r, Assignment assignment, const RankGroups* groups) {
+  warn_of_lease_settings(r);
+  assignment.warnings = r.warnings;
+  if (!wants_surroundings(r.facts)) return assignment;
+  return with_surroundings(r.arena, r.facts, r.rank, assignment,
+                           groups != nullptr ? groups->all() : Span<Span<int>>());
+}
+
+// `--map block` only says that sharing is meant, and a task that is alone has nobody to change places with.
+Assignment adopt_schedulers_choice(const Ranking& r, string_view reason) {
+  const string_view scheduler = r.rank.launcher->name;
+  const int gpus = r.settings().gpus();
+  if (r.settings().map() != Map::block && r.rank.size != 1)
+    r.say_not_applied(Setting::map, msg::kTaskIsBound, scheduler);
+  if (gpus > 0 && gpus != r.pool().size() && !r.is_launcher())
+    r.say_not_applied(Setting::gpus, msg::kTaskIsBound, scheduler);
+  return finish(r,
+                {.reason = r.arena.concat(reason, ", as ", scheduler, " gave it"),
+                 .positions = consecutive_positions(r.arena, 0, r.pool().size()),
+                 .is_adopted = true,
+                 .may_overlap = true},
+                nullptr);
+}
+
+}  // namespace
+
+// Every rank works this out alone, from the same settings and the same pool, so the ranks agree. They talk
+// only under --map closest. If the scheduler has bound the task already, it keeps its GPUs. Otherwise the
+// pool is cut into groups of --gpus positions, and the map gives each rank a group. The view then orders what
+// the rank sees, and its CPUs and NIC follow from its GPUs.
+Assignment place_by_rank(Arena& arena, const Facts& facts, const Rank& rank, Leases& leases) {
+  // Under device cgroups Slurm may leave the variable unset and hide the other GPUs, so the pool is counted.
+  const bool is_outermost = facts.plan.parent_assigned_by == AssignedBy::nothing;
+  const int given = count_entries(facts.pool.before_devices);
+  List<Diagnostic> warnings(arena);
+  const Ranking r{
+      arena, facts, rank,
+      is_outermost ? rank.launcher->binding_of_task(facts.context.environment, given) : TaskBinding(),
+      warnings};
+  TextBuilder reason(arena);
+  reason << "rank " << rank.number;
+  if (rank.size > 0) reason << " of " << rank.size;
+  reason << " by " << rank.variable;
+  if (r.task.is_bound) return adopt_schedulers_choice(r, reason);
+
+  const Result<Placement> wanted = set_up_placement(r);
+  if (!wanted) return Assignment::refusal(wanted.error());
+  Placement placement = *wanted;
+  const Span<Seat> seats = find_closest_seats(r, placement, leases);
+  const RankGroups groups{r, placement, seats};
+  if (is_site_list_for_other_job(r)) reason << ", in order, because the site's map does not fit this job";
+  if (!seats.empty()) reason << ", closest to its CPUs";
+  if (!seats.empty() && count_of(seats) < placement.local_size)
+    reason << ", having heard from " << seats.size() - 1 << " other rank(s)";
+  const Placed placed = groups.of(rank.number);
+  if (const Diagnostic fault = describe_fault(r, placement, placed)) return Assignment::refusal(fault);
+  if (placed.positions.empty())
+    return {
+        .outcome = Outcome::left_alone, .reason = reason << ", which --map gives no GPU", .hides_gpus = true};
+
+  Result<Span<int>> shown = Span<int>();
+  if (r.sees_by_rank()) shown = order_by_rank(groups);
+  if (facts.settings.view() == View::first) shown = own_first(arena, placed.positions, facts.pool.size());
+  if (!shown) return Assignment::refusal(shown.error());
+  const bool is_crowded = placement.is_crowded(rank.on_node());
+  const bool names_sharing =
+      facts.settings.set_by_user(Setting::map) && (is_crowded || placement.map != Map::closest);
+  return finish(r,
+                {.reason = reason,
+                 .positions = placed.positions,
+                 .shown = *shown,
+                 .exclusive_ranks = placement.groups(),
+                 .means_to_share = names_sharing || gpus_wanted(r) == kAllGpus || r.task.pool_is_partial,
+                 .may_overlap = placement.local_size == 0 || is_crowded || placement.map == Map::list ||
+                                r.parent() == AssignedBy::rank},
+                &groups);
+}
+
+}  // namespace gpushim

@@ -1,0 +1,272 @@
+#include "decide/effects/effects.h"
+
+#include <cassert>
+
+#include "base/catalogue.h"
+#include "decide/choose/nic_choice.h"
+#include "decide/effects/collisions.h"
+#include "known/launchers/table.h"
+#include "known/record_text.h"
+#include "known/schedulers/allocation.h"
+#include "model/vendor.h"
+
+namespace gpushim {
+namespace {
+
+// A process with no rank gets no LOCAL_RANK: Lightning would take it for a worker, and wait for its peers.
+bool zeroes_local_rank(const Facts& facts) {
+  const Plan& plan = facts.plan;
+  const bool has_rank =
+      plan.rank || (plan.record && plan.record->has_rank) || parse_int(facts.context.environment[kLocalRank]);
+  return facts.settings.zero_rank() && has_rank && !facts.context.program.is_launcher;
+}
+
+// Python and shells copy LOCAL_RANK as they start, so it is changed at load even if the GPU is chosen only at
+// cuInit. The true rank is put aside until then.
+void set_local_rank(const Facts& facts, const Assignment& assignment, List<Change>& changes) {
+  const Environment& environment = facts.context.environment;
+  constexpr string_view kNoRank = "-1";
+  const Value true_rank = environment.find(kTrueRankVariable);
+  const bool is_pending = assignment.outcome == Outcome::needs_driver ||
+                          (assignment.outcome == Outcome::deferred && facts.plan.rank);
+  const bool zeroes = zeroes_local_rank(facts) && (assignment.is_assigned() || is_pending);
+  const string_view now = environment[kLocalRank];
+  if (zeroes) changes.push({kLocalRank, "0"});
+  if (zeroes && is_pending) {
+    if (now != "0") changes.push({kTrueRankVariable, now.empty() ? kNoRank : now});
+  } else if (true_rank && assignment.outcome != Outcome::refused) {
+    if (!zeroes && now == "0") changes.push({kLocalRank, true_rank == kNoRank ? Value() : true_rank});
+    changes.push({kTrueRankVariable, {}});
+  }
+}
+
+AssignedBy assigned_by(const Facts& facts) {
+  const Plan& plan = facts.plan;
+  if (plan.action == Action::lease) return AssignedBy::lease;
+  const bool is_portion = facts.context.program.is_launcher && plan.rank && plan.rank->size > 0;
+  return is_portion ? AssignedBy::portion : AssignedBy::rank;
+}
+
+Record make_record(Arena& arena, const Facts& facts, const Assignment& assignment) {
+  const Plan& plan = facts.plan;
+  const Pool& pool = facts.pool;
+  const Program& program = facts.context.program;
+  const bool shares_by_mps = facts.settings.mps() || facts.machine.has_mps;
+  if (plan.action == Action::keep && plan.record) {
+    Record record = *plan.record;
+    record.lease = assignment.lease;  // whose descriptors are this process's own
+    record.means_to_share |= shares_by_mps;
+    return record;
+  }
+  return {
+      .vendor_tag = facts.context.vendor->record_tag,
+      .scope = plan.scope,
+      .id = assignment.id,
+      .assigned_by = assigned_by(facts),
+      .parent_assigned_by = plan.parent_assigned_by,
+      .has_rank = plan.rank.has_value(),
+      .rank = plan.rank.value_or(Rank()),
+      .ranks_seen = list_ranks_seen(arena, plan.rank_variables, zeroes_local_rank(facts)),
+      .launcher_command = program.is_launcher ? program.name : "",
+      .settings_digest = facts.settings.placement_digest(),
+      .may_overlap = assignment.may_overlap,
+      .view = facts.settings.view(),
+      .pool_size = pool.size(),
+      .presumed_gpus = facts.machine.is_surveyed || facts.machine.driver_asked || assignment.lease
+                           ? 0
+                           : count_of(facts.machine.gpus),
+      .exclusive_ranks = assignment.exclusive_ranks,
+      .means_to_share = assignment.means_to_share || shares_by_mps,
+      .before = {plan.pool.list.text ? Value(pool.is_written ? pool.spelled : pool.before_devices) : Value(),
+                 plan.pool.list.pci_order},
+      .visible =
+          spell(arena, pool.at(arena, assignment.shown.empty() ? assignment.positions : assignment.shown)),
+      .pci_order = plan.pool.list.pci_order || pool.needs_pci_order,
+      .assigned = spell(arena, pool.at(arena, assignment.positions)),
+      .lease = assignment.lease};
+}
+
+// A value of the user's stays. One that gpushim set for an earlier assignment goes with that assignment.
+void set_nic(Arena& arena, const Facts& facts, const Assignment& assignment, Record& record,
+             List<Change>& changes) {
+  const Environment& environment = facts.context.environment;
+  if (facts.plan.action == Action::keep || !(assignment.is_assigned() || facts.plan.drops_record)) return;
+  const uint64_t earlier = parse_record(arena, facts.context.record).value_or(Record()).nic_digest;
+  if (earlier == 0 && assignment.nic.name.empty()) return;
+  for (const string_view name : {kUcxDevices, kCrayNicPolicy}) {
+    const bool is_ours = hash_text(environment[name]) == earlier;
+    if (name == assignment.nic.name && (is_ours || !environment.has(name))) {
+      changes.push(assignment.nic);
+      record.nic_digest = hash_text(assignment.nic.value.value_or(""));
+    } else if (is_ours) {
+      changes.push({name, {}});
+    }
+  }
+}
+
+// Where only the monitor lists the GPUs, a rank is placed at load from its list alone.
+bool was_placed_without_listing(const Plan& plan) {
+  const std::optional<Record>& record = plan.record;
+  return plan.action == Action::keep && record && record->has_rank && record->before.text &&
+         record->presumed_gpus == 0 && !record->lease;
+}
+
+Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assignment& assignment,
+                                  const Record& record) {
+  const Plan& plan = facts.plan;
+  List<Diagnostic> warnings(arena);
+  // An earlier round of this binding has printed them, unless the process has been placed anew since.
+  const bool are_printed = facts.evidence.devices_shown && plan.action == Action::keep;
+  const bool is_switched_off = facts.settings.policy() == Policy::off && plan.action != Action::hold;
+  if (is_switched_off || are_printed) return warnings;
+  const auto add = [&](Span<Diagnostic> more) {
+    for (const Diagnostic& warning : more) {
+      if (warning && !contains(warnings, warning)) warnings.push(warning);
+    }
+  };
+  add(facts.settings.warnings);
+  if (plan.action != Action::refuse) add({&plan.diagnostic, 1});
+  // A late bind has a warning of its own, and the list was not overruled in time.
+  if (!facts.context.is_late || !facts.pool.is_overruled) add({&facts.pool.warning, 1});
+  if (facts.context.stage == Stage::init && !facts.context.in_library) {
+    const Diagnostic crowding = predict_crowding(arena, facts.context, record);
+    add({&crowding, 1});
+  }
+  if ((plan.pool.keeps_to_allocation && plan.pool.list.text) || was_placed_without_listing(plan)) {
+    const Diagnostic outside = check_against_allocation(arena, facts.context, facts.machine,
+                                                        facts.pool.at(arena, assignment.positions));
+    add({&outside, 1});
+  }
+  if (plan.pool.keeps_to_allocation && !plan.pool.list.text && facts.pool.allocated_by.empty() &&
+      assignment.is_assigned() && !facts.settings.set_by_user(Setting::devices)) {
+    const Diagnostic unread = check_allocation_is_read(arena, facts.context, facts.machine, record.assigned);
+    add({&unread, 1});
+  }
+  // A program may still mend the order before cuInit, and where gpushim wrote the numbers it sets its own.
+  if (facts.context.stage == Stage::init && assignment.is_assigned() && !record.pci_order) {
+    const Vendor& vendor = *facts.context.vendor;
+    const Diagnostic order = vendor.check_order(arena, facts.context.environment.find(vendor.order_variable));
+    add({&order, 1});
+  }
+  add(assignment.warnings);
+  if (assignment.is_assigned() && plan.action == Action::keep && plan.record) add(plan.record->warnings);
+  return warnings;
+}
+
+// Said at once and not at cuInit, because torchrun kills the other workers as soon as one has failed.
+Diagnostic hint_at_device_numbers(Arena& arena, const Facts& facts, const Record& record) {
+  const Rank& rank = record.rank;
+  if (facts.plan.action != Action::place || !rank.launcher->rank_is_device_number ||
+      facts.context.environment.find("GROUP_RANK").value_or("0") != "0")
+    return {};
+  if (rank.number == 0 && hides_devices_of_local_rank(record, facts.settings))
+    return diagnose(arena, msg::kWorkersSeeOneGpu);
+  // The first worker for which the lease has no GPU speaks.
+  if (record.view == View::rank && rank.number == record.pool_size && !record.means_to_share)
+    return describe_missing_device(arena, record, rank.number);
+  return {};
+}
+
+// The record as it will be after this binding, if it has a lease.
+string_view record_of_lease(Arena& arena, const Facts& facts, const Effects& effects) {
+  std::optional<Record> record = effects.record;
+  if (effects.record_text.empty())
+    record = facts.plan.drops_record ? std::nullopt : parse_record(arena, facts.context.record);
+  if (!record || !record->lease) return {};
+  record->warnings = {};
+  return write_record(arena, *record);
+}
+
+void hand_over(Arena& arena, const Facts& facts, const Effects& effects, List<Change>& changes,
+               List<Diagnostic>& warnings) {
+  const Context& context = facts.context;
+  if (context.stage != Stage::load || facts.settings.policy() == Policy::off) return;
+  for (const Launcher& launcher : launchers()) {
+    if (launcher.hand_over == nullptr) continue;
+    if (launcher.has_worker(context.environment) ||
+        (context.program.is_launcher && launcher.is_run_by(context.program)))
+      launcher.hand_over(arena, context,
+                         {changes, warnings, record_of_lease(arena, facts, effects), facts.settings});
+  }
+}
+
+}  // namespace
+
+string_view describe_outcome(Arena& arena, const Facts& facts, const Assignment& assignment,
+                             const Effects& effects) {
+  TextBuilder line(arena);
+  if (assignment.is_assigned()) {
+    line << "GPU " << effects.assigned;
+    const Gpu* only = assignment.positions.size() == 1 ? facts.pool[assignment.positions[0]].gpu : nullptr;
+    if (only != nullptr) line << " (" << only->bus_id << ')';
+    if (!assignment.cpus.empty()) line << ", CPUs " << describe_cpus(arena, assignment.cpus);
+  } else {
+    line << "not bound";
+  }
+  line << ": ";
+  if (assignment.outcome == Outcome::needs_driver) return line << "waiting for cuInit";
+  return line << (assignment.error ? assignment.error.line(arena) : assignment.reason);
+}
+
+// An assignment becomes a record, and the record becomes the list and the other variables. Without one, the
+// most that happens is that a record which no longer holds is undone.
+Effects make_effects(Arena& arena, const Facts& facts, const Assignment& assignment) {
+  const Plan& plan = facts.plan;
+  const Settings& settings = facts.settings;
+  const Environment& environment = facts.context.environment;
+  const Vendor& vendor = *facts.context.vendor;
+  Effects effects;
+  if (assignment.is_assigned()) effects.record = make_record(arena, facts, assignment);
+  effects.warnings = collect_warnings(arena, facts, assignment, effects.record);
+  List<Change> changes(arena);
+  set_nic(arena, facts, assignment, effects.record, changes);
+  // A program that never uses a GPU should hear nothing, so warnings wait in the record for one that does, or
+  // that takes a lease in order to.
+  const bool warnings_are_due =
+      facts.context.stage == Stage::init || (plan.action == Action::lease && assignment.is_assigned());
+  List<Diagnostic> due(arena, warnings_are_due ? effects.warnings : Span<Diagnostic>());
+
+  if (assignment.is_assigned()) {
+    effects.record.warnings = warnings_are_due ? Span<Diagnostic>() : effects.warnings;
+    effects.record_text = write_record(arena, effects.record);
+    // The record stays whole when a program narrows its list, so that the program's children may choose anew.
+    const bool is_narrowed = plan.action == Action::keep && facts.pool.is_written;
+    effects.visible = is_narrowed ? facts.pool.spelled : effects.record.visible;
+    effects.assigned =
+        is_narrowed ? spell(arena, facts.pool.at(arena, assignment.positions)) : effects.record.assigned;
+    effects.first_device = position_in(effects.visible, first_entries(effects.assigned, 1));
+    assert(effects.first_device >= 0 || arena.exhausted());
+    vendor.write_list(arena, facts.context, {effects.visible, effects.record.pci_order}, changes);
+    if (!assignment.cpus.empty() && environment.has(kSimulatedCpusVariable)) {
+      changes.push({kSimulatedCpusVariable, describe_cpus(arena, assignment.cpus)});
+    } else {
+      effects.cpus = assignment.cpus;
+      effects.numa = assignment.numa;
+    }
+    changes.push({kRecordVariable, effects.record_text});
+    if (const Diagnostic hint = hint_at_device_numbers(arena, facts, effects.record)) due.push(hint);
+  } else if (assignment.hides_gpus) {
+    vendor.write_list(arena, facts.context, {"", vendor.list_in(arena, facts.context).pci_order}, changes);
+  } else if (assignment.outcome != Outcome::refused) {
+    if (plan.restores_list) vendor.write_list(arena, facts.context, plan.pool.list, changes);
+    if (plan.drops_record) changes.push({kRecordVariable, {}});
+  }
+  set_local_rank(facts, assignment, changes);
+  if (settings.program_names != environment[kProgramNamesVariable])
+    changes.push({kProgramNamesVariable, settings.program_names});
+  hand_over(arena, facts, effects, changes, due);
+  effects.changes = changes;
+
+  List<string_view> lines(arena);
+  for (const Diagnostic& warning : due) {
+    if (settings.logs(LogLevel::warn)) lines.push(warning.line(arena));
+  }
+  const bool is_news = assignment.is_assigned() && plan.action != Action::keep;
+  if (settings.logs(is_news ? LogLevel::info : LogLevel::debug))
+    lines.push(arena.concat(facts.context.host, " pid ", facts.context.pid, ": ",
+                            describe_outcome(arena, facts, assignment, effects)));
+  effects.lines = lines;
+  return effects;
+}
+
+}  // namespace gpushim

@@ -1,0 +1,48 @@
+// Classifies what a process has inherited. The table in rules.h then says what to do about it.
+#pragma once
+
+#include "model/evidence.h"
+#include "model/record.h"
+#include "model/settings.h"
+
+namespace gpushim {
+
+enum class RecordState {
+  absent,
+  foreign,  // made on another host or in another Slurm job
+  valid,
+};
+
+enum class RankState {
+  absent,
+  same,   // the record was made for it
+  fresh,  // no record accounts for it
+};
+
+// The list, against what a valid record says that gpushim wrote.
+enum class ListState { unchanged, narrowed, replaced, removed };
+
+struct Inheritance {
+  RecordState record_state = RecordState::absent;
+  RankState rank_state = RankState::absent;
+  ListState list_state = ListState::unchanged;
+  bool settings_changed = false;  // those that move ranks, since a valid record was made
+
+  Record record = {};               // unless it is absent
+  bool lease_is_elsewhere = false;  // a foreign record's lease is for this job, but on another node
+  Scope scope = {};                 // this process's own
+  RankVariables variables = {};
+  std::optional<Rank> fresh_rank = {};
+  VisibleList list = {};       // with the narrowing of a foreign record undone
+  bool list_restored = false;  // so it differs from the environment's
+
+  bool is_valid() const { return record_state == RecordState::valid; }
+};
+
+Inheritance classify(Arena& arena, const Context& context, const Evidence& evidence,
+                     const Settings& settings);
+
+// The ranks of a process, as its record lists them.
+string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables, bool local_rank_zeroed);
+
+}  // namespace gpushim

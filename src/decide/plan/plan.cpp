@@ -1,0 +1,191 @@
+#include "decide/plan/plan.h"
+
+#include <cassert>
+
+#include "decide/pool/make_pool.h"
+#include "decide/pool/program_override.h"
+#include "known/launchers/table.h"
+#include "known/programs/model_servers.h"
+#include "model/index_ranges.h"
+#include "model/vendor.h"
+
+namespace gpushim {
+namespace {
+
+VisibleList list_from(PoolFrom from, const Inheritance& inherited) {
+  const Record& record = inherited.record;
+  switch (from) {
+    case PoolFrom::list: break;
+    case PoolFrom::assignment: return {record.assigned, record.pci_order};
+    case PoolFrom::parents_list: return {record.visible, record.pci_order};
+    case PoolFrom::before_narrowing: return record.before;
+    case PoolFrom::node: return {{}, inherited.list.pci_order};
+  }
+  return inherited.list;
+}
+
+std::optional<WrittenList> written_list(PoolFrom from, const Vendor& vendor, const Inheritance& inherited) {
+  const bool is_written =
+      inherited.list_state == ListState::narrowed || inherited.list_state == ListState::replaced;
+  if (!is_written || (from != PoolFrom::assignment && from != PoolFrom::parents_list)) return {};
+  const Record& record = inherited.record;
+  const VisibleList& list = inherited.list;
+  const string_view text = list.text.value_or("");
+  return WrittenList{vendor.translates_lists ? list.variable : vendor.list_variable, text,
+                     vendor.translates_lists ? list.typed : text,
+                     record.view == View::rank ? "" : record.assigned};
+}
+
+RankCount ranks_asked_for(Arena& arena, const Context& context) {
+  for (const Launcher& launcher : launchers()) {
+    if (launcher.ranks_asked_for != nullptr && launcher.is_run_by(context.program))
+      return launcher.ranks_asked_for(arena, context);
+  }
+  return gpus_of_model_server(arena, context);
+}
+
+// Makes the inheritance what it would have been without its record.
+void discard_record(const Rule& rule, const Settings& settings, Inheritance& inherited) {
+  inherited.record_state = RecordState::absent;
+  if (rule.pool_from != PoolFrom::before_narrowing) return;
+  inherited.list = inherited.record.before;
+  inherited.list_restored = true;
+  // The rank is placed again, unless --rank-var now names another variable, or it has turned out to be a
+  // copy.
+  const Rank& rank = inherited.record.rank;
+  const bool is_copy = std::ranges::any_of(inherited.variables.all, [&](const RankVariable& variable) {
+    return variable.rank.launcher == rank.launcher && variable.is_rank && !variable.is_live;
+  });
+  if (settings.set_by_user(Setting::rank_var)
+          ? equals_ignoring_case(settings.text(Setting::rank_var), rank.variable)
+          : !is_copy)
+    inherited.fresh_rank = rank;
+  inherited.rank_state = inherited.fresh_rank ? RankState::fresh : RankState::absent;
+}
+
+string_view who_needs_identity(const Settings& settings) {
+  if (settings.map() == Map::closest) return "--map closest";
+  return settings.binds_cpus() ? "--cpu-bind closest" : settings.picks_nics() ? "--nic closest" : "";
+}
+
+PoolQuery query_for(const Plan& plan, const Context& context, const Settings& settings,
+                    const Inheritance& inherited) {
+  // An assignment, or a launcher's choice for its worker, has been through --devices already.
+  const bool is_new_pool = plan.action != Action::keep && plan.action != Action::look &&
+                           plan.parent_assigned_by == AssignedBy::nothing && !plan.rule->for_worker;
+  return {.list = list_from(plan.rule->pool_from, inherited),
+          .devices = is_new_pool || plan.divides_lease() ? settings.text(Setting::devices) : "",
+          // If there is a record, a parent has chosen from them already.
+          .devices_may_be_absent = !settings.is_firm(Setting::devices) || plan.record,
+          .written = written_list(plan.rule->pool_from, *context.vendor, inherited),
+          .for_lease = plan.action == Action::lease || plan.action == Action::hold,
+          .keeps_to_allocation = is_new_pool,
+          .identity_needed_by = plan.action == Action::place ? who_needs_identity(settings) : ""};
+}
+
+// The view `rank` shows a rank its whole pool, which only some drivers can do with MIG instances. Until the
+// driver has been asked, such a rank sees its own instance alone.
+Value pool_to_show(const Plan& plan, const Context& context, const Settings& settings) {
+  if (settings.view() != View::rank || context.program.is_launcher) return {};
+  if (plan.action == Action::place) return plan.pool.list.text.value_or("");
+  const std::optional<Record>& record = plan.record;
+  const bool sees_only_its_own = plan.action == Action::keep && record && record->view == View::rank &&
+                                 record->assigned_by == AssignedBy::rank &&
+                                 count_entries(record->visible) < record->pool_size;
+  return sees_only_its_own ? Value(record->before.text.value_or("")) : Value();
+}
+
+// `status` must be no client: a daemon would retire another user's server for it, or keep it waiting.
+MpsRole mps_role(const Plan& plan, const Context& context, const Settings& settings) {
+  const bool has_numbers = !context.vendor->numbers_in(plan.pool.list).empty();
+  if (plan.action == Action::look) return has_numbers ? MpsRole::numbers_gpus : MpsRole::ignored;
+  if (settings.mps() && plan.action != Action::hold) return MpsRole::ignored;
+  return has_numbers && plan.record && plan.record->lease ? MpsRole::came_later : MpsRole::numbers_gpus;
+}
+
+Needs needs_for(const Plan& plan, const Context& context, const Evidence& evidence,
+                const Settings& settings) {
+  const PoolQuery& query = plan.pool;
+  // An inherited assignment's GPUs matter only at cuInit, where they are compared with what the driver shows.
+  const bool spelling_will_do =
+      plan.action == Action::keep && context.stage != Stage::init &&
+      !(query.written && needs_identity(*query.written, query.list.text.value_or("")));
+  if (!plan.makes_pool || spelling_will_do) return {};
+  Needs needs = needs_of(plan.pool, context, evidence);
+  // An inherited assignment is checked against --devices too, although that does not narrow it.
+  needs.identity |= plan.action == Action::keep && has_uuids(settings.text(Setting::devices));
+  needs.mps_gpus = plan.action != Action::keep || (plan.record && plan.record->presumed_gpus > 0);
+  needs.mps = mps_role(plan, context, settings);
+  // A job's own daemon is given the UUIDs of its whole pool.
+  if (settings.mps() && context.stage == Stage::init) {
+    needs.identity = needs.verifies_numbers = true;
+    if (plan.action == Action::keep && plan.record && plan.record->has_rank && plan.record->before.text)
+      needs.numbered_list = context.vendor->numbers_in(plan.record->before);
+  }
+  needs.pool_to_show = pool_to_show(plan, context, settings);
+  const bool is_locating = !plan.pool.identity_needed_by.empty();
+  needs.nics = is_locating && settings.picks_nics();
+  needs.cpus = is_locating && (settings.map() == Map::closest || settings.binds_cpus());
+  return needs;
+}
+
+}  // namespace
+
+// Classifies what the process has inherited, and takes the first rule that applies. A rule may set the record
+// aside instead, and the search then goes on from there. The deciding rule says where the pool comes from,
+// and that in turn says which facts of the machine must be read.
+Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, const Settings& settings) {
+  Inheritance inherited = classify(arena, context, evidence, settings);
+  const Situation situation{context, evidence, settings, inherited};
+  Plan plan;
+  for (plan.rule = rules().data();; ++plan.rule) {
+    assert(plan.rule <= &rules().back() && "the last rule always applies");
+    if (!plan.rule->applies(situation)) continue;
+    if (plan.rule->action != Action::discard_record) break;
+    plan.discarding_rule = plan.rule;
+    discard_record(*plan.rule, settings, inherited);
+  }
+  const Rule& rule = *plan.rule;
+  plan.action = rule.action;
+  if (rule.diagnose != nullptr) plan.diagnostic = rule.diagnose(arena, situation);
+  plan.scope = inherited.scope;
+  if (inherited.is_valid()) plan.record = inherited.record;
+  if (rule.reads_ranks) {
+    plan.rank_variables = inherited.variables.all;
+    plan.rank = inherited.fresh_rank;
+  }
+  if (rule.pool_from == PoolFrom::assignment) plan.parent_assigned_by = inherited.record.assigned_by;
+  if (rule.pool_from == PoolFrom::before_narrowing &&
+      (rule.action == Action::place || inherited.record.is_spread()))
+    plan.parent_assigned_by = inherited.record.parent_assigned_by;
+  if (inherited.rank_state == RankState::same &&
+      (rule.action == Action::place || rule.action == Action::lease) && rule.reads_ranks)
+    plan.rank = inherited.record.rank;
+  plan.spreads =
+      rule.action == Action::lease && !plan.rank && !rule.for_worker && spreads(context, settings) &&
+      (settings.set_by_user(Setting::unranked) || !plan.divides_lease() || inherited.record.is_spread());
+  if (context.sizes_job) plan.ranks_asked_for = ranks_asked_for(arena, context);
+  plan.pool = query_for(plan, context, settings, inherited);
+  plan.makes_pool = rule.action != Action::refuse && rule.action != Action::skip &&
+                    rule.action != Action::defer &&
+                    (rule.action != Action::keep || context.stage == Stage::init || plan.pool.written);
+  plan.needs = needs_for(plan, context, evidence, settings);
+
+  if (settings.policy() == Policy::off) {
+    plan.restores_list = plan.drops_record = rule.pool_from == PoolFrom::before_narrowing;
+    return plan;
+  }
+  plan.restores_list = inherited.list_restored;
+  // A daemon on another node passes on a record whose lease is elsewhere, so that its ranks can refuse.
+  plan.drops_record = inherited.record_state == RecordState::foreign ? !inherited.lease_is_elsewhere
+                                                                     : inherited.list_restored;
+  return plan;
+}
+
+std::optional<Rank> own_rank(Arena& arena, const Context& context, const Settings& settings) {
+  const Inheritance inherited = classify(arena, context, {}, settings);
+  if (inherited.rank_state == RankState::same) return inherited.record.rank;
+  return inherited.fresh_rank ? inherited.fresh_rank : inherited.variables.first_rank();
+}
+
+}  // namespace gpushim

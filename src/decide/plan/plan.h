@@ -1,0 +1,43 @@
+// The third value of the pipeline: what kind of decision a process needs, before any GPU is looked at.
+#pragma once
+
+#include "decide/plan/rules.h"
+#include "decide/pool/make_pool.h"
+#include "model/pool.h"
+
+namespace gpushim {
+
+struct Plan {
+  const Rule* rule = nullptr;             // the one that decided
+  const Rule* discarding_rule = nullptr;  // the one that set a valid record aside before that
+  Action action = Action::refuse;
+  Diagnostic diagnostic = {};  // a refusal's error, or else a warning
+
+  Span<RankVariable> rank_variables = {};
+  std::optional<Rank> rank = {};  // the rank to place, or that takes the lease
+  Scope scope = {};
+  std::optional<Record> record = {};  // the inherited one, if it still holds
+  // Why the parent has its GPUs, if the pool is the parent's assignment.
+  AssignedBy parent_assigned_by = AssignedBy::nothing;
+
+  bool spreads = false;  // its lease follows --unranked spread
+
+  RankCount ranks_asked_for = 0;  // by the launcher that `gpushim run` is about to start
+
+  bool makes_pool = false;
+  PoolQuery pool = {};
+  Needs needs = {};
+  // What to undo of a record that does not hold, if nothing is assigned in its place.
+  bool restores_list = false;
+  bool drops_record = false;
+
+  // Whether it leases some of the GPUs that its job has leased already.
+  bool divides_lease() const { return action == Action::lease && parent_assigned_by == AssignedBy::lease; }
+};
+
+Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, const Settings& settings);
+
+// The rank that the innermost launcher gave this process, whatever the policy makes of it.
+std::optional<Rank> own_rank(Arena& arena, const Context& context, const Settings& settings);
+
+}  // namespace gpushim

@@ -1,0 +1,62 @@
+#include "interpose/host/worker_reports.h"
+
+#include <atomic>
+
+#include "base/catalogue.h"
+#include "base/print.h"
+#include "interpose/host/snapshot.h"
+#include "lease/launches/launch_log.h"
+
+namespace gpushim::pool_reports {
+namespace {
+
+struct Worker {
+  Span<Uuid> devices;   // by number
+  string_view visible;  // the same, as they are spelled
+  string_view lock_dir;
+  uint64_t lease;
+  int parent;
+};
+
+std::atomic<const Worker*> own_worker;
+
+}  // namespace
+
+bool may_pile_up(const Record& record, const Settings& settings) {
+  return record.assigned_by == AssignedBy::lease && !record.has_rank && record.visible == record.assigned &&
+         count_entries(record.assigned) > 1 && !settings.set_by_user(Setting::unranked) &&
+         settings.logs(LogLevel::warn);
+}
+
+void begin(const Binding& binding, const DriverCheck& check) {
+  const Facts& facts = binding.facts;
+  if (check.agreement != Agreement::exact || !may_pile_up(binding.effects.record, facts.settings)) return;
+  Arena& lasting = session::lasting_arena();
+  own_worker = lasting.keep([&] {
+    return Worker{List<Uuid>(lasting, check.shown), lasting.concat(binding.effects.visible),
+                  lasting.concat(facts.settings.lock_dir()), binding.effects.record.id,
+                  facts.context.parent_pid};
+  });
+}
+
+// The job's processes write their contexts into a launch log, with their parent in the place of a rank. Only
+// siblings are taken for a pool, because a parent and its child often mean to share a GPU.
+void report_context(int device) {
+  const Worker* worker = own_worker;
+  if (worker == nullptr || device >= count_of(worker->devices)) return;
+  sys::Scratch arena;
+  lease::LaunchLog log(arena, {arena, worker->lock_dir}, {worker->lease}, worker->parent,
+                       hash_text(Text<16>() << sys::pid()));
+  const bool has_sibling = std::ranges::any_of(log.add_use(worker->devices[device], true),
+                                               [&](const GpuUse& use) { return use.rank == worker->parent; });
+  // A worker on any other device has chosen it.
+  if (!has_sibling || device != 0) return;
+  for (int other = 1; other < count_of(worker->devices); ++other) {
+    if (log.is_used(worker->devices[other])) return;
+  }
+  if (worker->devices.size() > 1 && log.is_first_to_say(msg::kWorkersPileUp.code))
+    print_diagnostic(
+        diagnose(arena, msg::kWorkersPileUp, {entry_at(worker->visible, 0), entry_at(worker->visible, 1)}));
+}
+
+}  // namespace gpushim::pool_reports

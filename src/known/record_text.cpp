@@ -1,0 +1,125 @@
+#include "known/record_text.h"
+
+#include "known/launchers/table.h"
+
+namespace gpushim {
+namespace {
+
+// A record is its version, with its vendor's tag, and then its fields, each ended by a colon, with numbers in
+// hex. The warnings follow, as free text with tabs between. Version 1 gave the assigned GPUs as a count of
+// the leading entries, and lacked the last fields.
+constexpr string_view kVersion = "2";
+
+// A record with its two fields that are not plain values taken apart.
+struct Flat {
+  Record record;
+  string_view launcher;
+  bool had_list;
+  string_view list_before;
+};
+
+// The order of the fields, for reading and writing alike.
+template <typename Visitor>
+void for_each_field(Flat& flat, bool is_first_version, Visitor visit) {
+  const auto all = [&](auto&... fields) { (visit(fields), ...); };
+  Record& r = flat.record;
+  all(r.visible, r.assigned, r.pci_order, flat.had_list, flat.list_before, r.before.pci_order);
+  all(r.has_rank, flat.launcher, r.rank.variable, r.rank.number, r.rank.size, r.ranks_seen);
+  all(r.assigned_by, r.parent_assigned_by, r.launcher_command, r.may_overlap, r.settings_digest);
+  all(r.scope.host, r.scope.job, r.scope.step, r.id);
+  all(r.lease.uuids, r.lease.share, r.lease.kind, r.lease.inode, r.lease.file_fd, r.lease.directory_fd);
+  if (!is_first_version)
+    all(r.view, r.pool_size, r.exclusive_ranks, r.means_to_share, r.rank.before, r.presumed_gpus,
+        r.nic_digest);
+}
+
+class FieldReader {
+ public:
+  explicit FieldReader(string_view text) : rest_(text) {}
+
+  string_view text() {
+    is_whole_ &= has_part(rest_, ":");
+    return take_until(rest_, ':');
+  }
+  uint64_t number(uint64_t most) {
+    const string_view digits = text();
+    const auto value = digits.empty() ? 0 : parse_number(digits, 16);
+    is_whole_ &= value && *value <= most;
+    return is_whole_ ? value.value_or(0) : 0;
+  }
+  bool is_whole() const { return is_whole_; }
+  string_view rest() const { return rest_; }
+
+ private:
+  string_view rest_;
+  bool is_whole_ = true;
+};
+
+Span<Diagnostic> parse_warnings(Arena& arena, string_view text, bool is_first_version) {
+  List<Diagnostic> warnings(arena);
+  while (!text.empty()) {
+    if (is_first_version) {
+      string_view line = take_until(text, '\t');
+      const string_view code = take_until(line, '|');
+      warnings.push({code, line});
+    } else {
+      warnings.push({take_until(text, '\t'), take_until(text, '\t'), take_until(text, '\t'),
+                     take_until(text, '\t') == "1"});
+    }
+  }
+  return warnings;
+}
+
+}  // namespace
+
+std::optional<Record> parse_record(Arena& arena, string_view text) {
+  FieldReader reader(text);
+  string_view vendor_tag = reader.text();
+  const string_view version = take_digits(vendor_tag);
+  const bool is_first_version = version == "1";
+  if (!is_first_version && version != kVersion) return {};
+  Flat flat{};
+  for_each_field(flat, is_first_version, [&]<typename Field>(Field& field) {
+    if constexpr (std::is_same_v<Field, string_view>) {
+      field = reader.text();
+    } else {
+      field = static_cast<Field>(reader.number(sizeof(Field) == 8 ? UINT64_MAX : INT32_MAX / 2));
+    }
+  });
+  Record& record = flat.record;
+  record.vendor_tag = vendor_tag;
+  if (is_first_version) {
+    const uint64_t count = parse_number(record.assigned, 16).value_or(0);
+    if (count == 0 || count > static_cast<uint64_t>(count_entries(record.visible))) return {};
+    record.assigned = first_entries(record.visible, static_cast<int>(count));
+    if (record.assigned != record.visible) record.view = View::first;
+  }
+  if (!reader.is_whole() || record.assigned.empty() || !is_part_of(record.assigned, record.visible))
+    return {};
+  record.rank.launcher = &launcher_with_key(flat.launcher);
+  if (flat.had_list) record.before.text = flat.list_before;
+  record.warnings = parse_warnings(arena, reader.rest(), is_first_version);
+  return record;
+}
+
+string_view write_record(Arena& arena, const Record& record) {
+  Flat flat{record, record.rank.launcher->key, record.before.text.has_value(),
+            record.before.text.value_or("")};
+  TextBuilder text(arena);
+  text << kVersion << record.vendor_tag << ':';
+  for_each_field(flat, false, [&]<typename Field>(const Field& field) {
+    if constexpr (std::is_same_v<Field, string_view>) {
+      text << field;
+    } else if (field != Field{}) {
+      text << Text<16>().hex(static_cast<uint64_t>(field), 1);
+    }
+    text << ':';
+  });
+  for (const Diagnostic& warning : record.warnings) {
+    text << warning.code << '\t' << warning.cause << '\t' << warning.remedy << '\t'
+         << (warning.doctor_says_more ? "1" : "0") << '\t';
+  }
+  return text;
+}
+
+}  // namespace gpushim

@@ -1,0 +1,27 @@
+// The lease directory, and what a process writes of itself into the files there.
+#pragma once
+
+#include "base/sys.h"
+#include "lease/files/format.h"
+#include "model/pool.h"
+
+namespace gpushim::lease {
+
+// An open lease directory.
+struct Directory {
+  string_view path;
+  sys::Fd file;  // or the error of opening it
+
+  Directory(Arena& arena, string_view where)
+      : path(where), file(sys::open(arena.concat(where).data(), O_RDONLY | O_DIRECTORY)) {}
+  int fd() const { return file.get(); }
+  // 0 if this process may make leases here, or else -errno.
+  long check_writable() const;
+  Diagnostic describe_failure(Arena& arena, long error) const;
+};
+
+// The details of the process in `context`.
+Details describe_process(Arena& arena, const Context& context);
+Span<Uuid> uuids_of(Arena& arena, Span<PoolEntry> entries);
+
+}  // namespace gpushim::lease

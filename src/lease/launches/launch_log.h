@@ -1,0 +1,44 @@
+// The file in which the ranks of one launch write down the GPUs that they use. No rank waits for another.
+#pragma once
+
+#include "lease/launches/launch_file.h"
+#include "model/record.h"
+
+namespace gpushim::lease {
+
+struct Launch {
+  uint64_t id = 0;  // the same in all its ranks
+  // A launcher's process starts one launch, so all that its ranks ever did belongs together, however briefly
+  // they ran. A shell may start many, and then only ranks that are running at once are known to.
+  bool has_launcher = false;
+};
+
+// The launch of this process, which has this record. The same launcher with other settings or another pool is
+// another launch.
+Launch identify_launch(Arena& arena, const Record& record);
+
+class LaunchLog {
+ public:
+  // `assignment` is the same in one rank and its children.
+  LaunchLog(Arena& arena, const Directory& directory, const Launch& launch, int rank, uint64_t assignment);
+  explicit operator bool() const { return file_.error() == 0; }
+
+  // Adds this rank's use of a GPU. Returns the uses of it that were added before, this rank's among them.
+  Span<GpuUse> add_use(const Uuid& gpu, bool is_own);
+  bool is_used(const Uuid& gpu) const;
+  // True in just one process of the launch, which may then print the diagnostic with this code.
+  bool is_first_to_say(string_view code);
+
+ private:
+  // `subject` is a GPU or a code. Returns the launch's earlier lines about it.
+  Span<GpuUse> append(string_view subject, bool is_own);
+  Span<GpuUse> lines_about(string_view subject, string_view rest) const;
+
+  Arena& arena_;
+  Launch launch_;
+  int rank_;
+  uint64_t assignment_;
+  LaunchFile file_;
+};
+
+}  // namespace gpushim::lease

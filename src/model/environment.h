@@ -1,0 +1,80 @@
+// A process's environment variables, to read.
+#pragma once
+
+#include "base/arena.h"
+
+namespace gpushim {
+
+constexpr string_view kOwnPrefix = "GPUSHIM_";
+constexpr string_view kRecordVariable = "GPUSHIM_ASSIGNMENT";
+// What LOCAL_RANK was before --zero-rank, for as long as the process has no record.
+constexpr string_view kTrueRankVariable = "GPUSHIM_TRUE_LOCAL_RANK";
+// Set where the view `rank` is only the default of `gpushim run`. It is 1 while GPUSHIM_VIEW holds that
+// default, and 0 where it stands in for it. Its name lacks the prefix, because earlier releases warn about
+// such a variable if they do not know it.
+constexpr string_view kViewOfRunVariable = "_GPUSHIM_VIEW_OF_RUN";
+// The names for which a [program] section of the site's file held in this process's parent.
+constexpr string_view kProgramNamesVariable = "_GPUSHIM_PROGRAM";
+constexpr string_view kSimulatedRootVariable = "GPUSHIM_SIM_ROOT";
+constexpr string_view kSimulatedCpusVariable = "GPUSHIM_SIM_CPUS";
+// Jupyter's server gives each kernel the path of its notebook.
+constexpr string_view kNotebookVariable = "JPY_SESSION_NAME";
+// Ray gives this to its workers, and so to the programs that they start.
+constexpr string_view kRayletPidVariable = "RAY_RAYLET_PID";
+constexpr string_view kLocalRank = "LOCAL_RANK";
+
+// Whether a GPUSHIM_ variable is gpushim's own, and no setting.
+constexpr bool is_internal_variable(string_view name) {
+  return name == kRecordVariable || name == kTrueRankVariable || name == kSimulatedRootVariable ||
+         name == kSimulatedCpusVariable;
+}
+
+// A variable's value, or nothing when it is unset.
+using Value = std::optional<string_view>;
+
+// Reads a slot of the array exactly once, because another thread's unsetenv may put the array's end there.
+template <typename Entry>
+Entry entry_in(const Entry* slot) {
+  return __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+}
+
+// The value in the entry NAME=VALUE, or null if the entry has another name.
+const char* value_in(const char* entry, string_view name);
+
+// The values that it returns end in a NUL.
+class Environment {
+ public:
+  Environment() = default;
+  // `entries` is a null-terminated array of NAME=VALUE, or null, and must outlive this object.
+  explicit Environment(const char* const* entries) : entries_(entries) {}
+
+  Value find(string_view name) const;
+  // Empty when unset.
+  string_view operator[](string_view name) const { return find(name).value_or(""); }
+  // Whether it is set and not empty.
+  bool has(string_view name) const { return !(*this)[name].empty(); }
+
+  // Calls visit(name, value) for each variable whose name starts with `prefix`.
+  template <typename Visitor>
+  void for_each(string_view prefix, Visitor visit) const {
+    for (const char* const* slot = entries_; slot != nullptr; ++slot) {
+      const char* entry = entry_in(slot);
+      if (entry == nullptr) break;
+      if (!prefix.empty() && entry[0] != prefix[0]) continue;
+      string_view value = entry;
+      const string_view name = take_until(value, '=');
+      if (has_prefix(name, prefix)) visit(name, value);
+    }
+  }
+
+ private:
+  const char* const* entries_ = nullptr;
+};
+
+// A variable to set, or with no value to unset.
+struct Change {
+  string_view name;
+  Value value;
+};
+
+}  // namespace gpushim
