@@ -21,15 +21,14 @@ LeaseReference leave_to_process(Arena& arena, lease::Lease& lease) {
   for (const Uuid& uuid : lease.gpus()) uuids.separate(",") << uuid;
   return {uuids,
           lease.claim().share,
-          static_cast<int>(lease.claim().kind),
+          lease.claim().kind,
           descriptors.inode,
           static_cast<uint64_t>(descriptors.file),
           static_cast<uint64_t>(descriptors.directory)};
 }
 
 lease::Claim claim_of(const LeaseReference& reference, uint64_t id, const Uuid& gpu) {
-  const auto kind = static_cast<Kind>(std::min(reference.kind, static_cast<int>(Kind::usage)));
-  return {kind, id, static_cast<uint32_t>(reference.share), gpu};
+  return {std::min(reference.kind, Kind::usage), id, static_cast<uint32_t>(reference.share), gpu};
 }
 
 lease::Directory open_directory(Arena& arena, const Facts& facts) {
@@ -38,18 +37,15 @@ lease::Directory open_directory(Arena& arena, const Facts& facts) {
 
 }  // namespace
 
-lease::Request PreviewedLeases::request_for(Arena& arena, const Facts& facts, const LeaseTerms& terms,
-                                            bool is_preview) const {
-  lease::Request request{terms, terms.is_sublease ? Kind::sublease : Kind::job, &node_.monitor(), nullptr,
-                         lease::describe_process(arena, facts.context)};
+LeaseRequest PreviewedLeases::complete(Arena& arena, const Facts& facts, LeaseRequest request,
+                                       bool is_preview) const {
+  request.monitor = &node_.monitor();
+  request.details = lease::describe_process(arena, facts.context);
   if (facts.context.in_library && !facts.plan.rank) request.parent_of_worker = facts.context.parent_pid;
-  request.set_demand(terms.demand);
-  if (terms.is_sublease || terms.from_holds) request.details.hold_tag = terms.holds.tag;
   // With two GPUs, or a request for all, there is nothing to choose.
-  if (facts.pool.size() > std::max(2, terms.demand.gpus) && !facts.machine.has_mig &&
-      !terms.takes_least_used) {
+  if (facts.pool.size() > std::max(2, request.gpus) && !facts.machine.has_mig && !request.takes_least_used) {
     request.links = lease::links_of(arena, open_directory(arena, facts), facts.context.root(),
-                                    facts.machine.gpus, terms.pool, node_.monitor(), !is_preview);
+                                    facts.machine.gpus, request.pool, node_.monitor(), !is_preview);
   }
   request.details.name = facts.settings.text(Setting::name);
   return request;
@@ -74,12 +70,12 @@ Holds PreviewedLeases::find_holds(Arena& arena, const Facts& facts) {
   return lease::find_holds(arena, open_directory(arena, facts), facts.pool.entries, facts.context.pid);
 }
 
-Grant PreviewedLeases::take(Arena& arena, const Facts& facts, const LeaseTerms& terms) {
-  return lease::preview(arena, open_directory(arena, facts), request_for(arena, facts, terms, true));
+Grant PreviewedLeases::take(Arena& arena, const Facts& facts, const LeaseRequest& request) {
+  return lease::preview(arena, open_directory(arena, facts), complete(arena, facts, request, true));
 }
 
-Grant PreviewedLeases::find_unheld(Arena& arena, const Facts& facts, const LeaseTerms& terms) {
-  return lease::find_unheld(arena, open_directory(arena, facts), request_for(arena, facts, terms));
+Grant PreviewedLeases::find_unheld(Arena& arena, const Facts& facts, const LeaseRequest& request) {
+  return lease::find_unheld(arena, open_directory(arena, facts), complete(arena, facts, request));
 }
 
 Rejoining PreviewedLeases::rejoin(Arena& /*arena*/, const Facts& /*facts*/, const Assignment& assignment) {
@@ -90,8 +86,8 @@ Meeting PreviewedLeases::meet(Arena& arena, const Facts& facts, const Arrival& a
   return lease::meet(arena, open_directory(arena, facts), arrival);
 }
 
-Grant OwnLeases::take(Arena& arena, const Facts& facts, const LeaseTerms& terms) {
-  lease::Request request = request_for(arena, facts, terms);
+Grant OwnLeases::take(Arena& arena, const Facts& facts, const LeaseRequest& asked) {
+  LeaseRequest request = complete(arena, facts, asked);
   request.details.job = supervision_.job;
   request.details.seconds_allowed = supervision_.seconds;
   request.listener = supervision_.listener;

@@ -2,10 +2,17 @@
 #pragma once
 
 #include "decide/choose/leases.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "node/node_reader.h"
 
 namespace gpushim {
+
+// What the supervisor of `gpushim run --detach` or `--time` adds to a request.
+struct Supervision {
+  string_view job = {};              // the id of a detached job
+  int64_t seconds = 0;               // how long the job may run; 0 for no limit
+  WaitListener* listener = nullptr;  // it is told of the wait, in place of the user
+};
 
 // Says what would happen, and claims nothing. It does meet other ranks, or it could not say.
 class PreviewedLeases : public Leases {
@@ -14,15 +21,15 @@ class PreviewedLeases : public Leases {
 
   bool is_live(Arena& arena, const Facts& facts, const Record& record) override;
   Holds find_holds(Arena& arena, const Facts& facts) override;
-  Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) override;
-  Grant find_unheld(Arena& arena, const Facts& facts, const LeaseTerms& terms) override;
+  Grant take(Arena& arena, const Facts& facts, const LeaseRequest& request) override;
+  Grant find_unheld(Arena& arena, const Facts& facts, const LeaseRequest& request) override;
   Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) override;
   Meeting meet(Arena& arena, const Facts& facts, const Arrival& arrival) override;
 
  protected:
-  // The terms, with who asks and how to find out the GPUs' load.
-  lease::Request request_for(Arena& arena, const Facts& facts, const LeaseTerms& terms,
-                             bool is_preview = false) const;
+  // Adds who asks, and how to look at the GPUs.
+  LeaseRequest complete(Arena& arena, const Facts& facts, LeaseRequest request,
+                        bool is_preview = false) const;
 
  private:
   const NodeReader& node_;
@@ -31,14 +38,14 @@ class PreviewedLeases : public Leases {
 // Takes leases for this process and its children.
 class OwnLeases final : public PreviewedLeases {
  public:
-  explicit OwnLeases(const NodeReader& node, const lease::Supervision& supervision = {})
+  explicit OwnLeases(const NodeReader& node, const Supervision& supervision = {})
       : PreviewedLeases(node), supervision_(supervision) {}
 
-  Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) override;
+  Grant take(Arena& arena, const Facts& facts, const LeaseRequest& asked) override;
   Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) override;
 
  private:
-  lease::Supervision supervision_;
+  Supervision supervision_;
 };
 
 }  // namespace gpushim

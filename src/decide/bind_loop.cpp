@@ -14,29 +14,20 @@ namespace {
 // One round, from its facts onwards. Each step returns whether the round goes on.
 class Round {
  public:
-  enum class End { done, again, out_of_memory };
-
   Round(Arena& arena, Subject& subject, Leases& leases, Binding& binding)
       : arena_(arena), subject_(subject), leases_(leases), binding_(binding), evidence_(facts().evidence) {}
 
-  End run() {
+  void run() {
     if (decide() && change_process()) ask_driver();
-    return end_;
   }
+  bool is_last() const { return !is_overtaken_ && evidence_ == facts().evidence; }
+  bool is_out_of_memory() const { return is_out_of_memory_; }
   // With what this round has added.
   const Evidence& evidence() const { return evidence_; }
 
  private:
   const Facts& facts() const { return binding_.facts; }
-
-  bool stop(End end) {
-    end_ = end;
-    return false;
-  }
-
-  bool is_nothing_new(const Evidence& learnt) {
-    return std::exchange(evidence_, learnt) == learnt || stop(End::again);
-  }
+  bool is_nothing_new(const Evidence& learnt) { return std::exchange(evidence_, learnt) == learnt; }
 
   // A lease is not decided here, because taking it is already a change.
   bool decide() {
@@ -47,16 +38,16 @@ class Round {
   }
 
   bool change_process() {
-    const Subject::Entry entry = subject_.begin_change(facts());
-    const bool goes_on =
-        entry == Subject::Entry::overtaken ? stop(End::again) : settle_lease(entry) && apply();
+    subject_.begin_change(facts());
+    is_overtaken_ = subject_.is_overtaken();
+    const bool goes_on = !is_overtaken_ && settle_lease() && apply();
     subject_.end_change(facts());
     return goes_on && binding_.assignment.outcome != Outcome::refused;
   }
 
-  bool settle_lease(Subject::Entry entry) {
+  bool settle_lease() {
     Assignment& assignment = binding_.assignment;
-    if (entry == Subject::Entry::interrupted) {
+    if (subject_.is_interrupted()) {
       assignment = Assignment::refusal(diagnose(arena_, msg::kWaitInterrupted));
     } else if (wants_lease(facts())) {
       assignment = lease_gpus(arena_, facts(), leases_);
@@ -74,13 +65,14 @@ class Round {
     assignment.error =
         with_line_at_fault(arena_, facts().context.site_file, facts().settings, assignment.error);
     binding_.effects = make_effects(arena_, facts(), assignment);
-    return (!arena_.exhausted() && subject_.apply(arena_, binding_)) || stop(End::out_of_memory);
+    is_out_of_memory_ = arena_.exhausted() || !subject_.apply(arena_, binding_);
+    return !is_out_of_memory_;
   }
 
   void ask_driver() {
     const DriverAnswer answer = subject_.start_driver(arena_, binding_);
     binding_.check = check_driver(arena_, facts(), binding_.assignment, binding_.effects, answer);
-    is_nothing_new(learn_from_driver(facts(), binding_.assignment, answer, binding_.check));
+    evidence_ = learn_from_driver(facts(), binding_.assignment, answer, binding_.check);
   }
 
   Arena& arena_;
@@ -88,7 +80,8 @@ class Round {
   Leases& leases_;
   Binding& binding_;
   Evidence evidence_;
-  End end_ = End::done;
+  bool is_overtaken_ = false;
+  bool is_out_of_memory_ = false;
 };
 
 }  // namespace
@@ -101,11 +94,10 @@ const Binding* bind(Arena& arena, Subject& subject, MachineReader& machine, Leas
         arena.keep([&] { return Binding{Facts(arena, subject.observe(arena), evidence, machine)}; });
     if (binding == nullptr || arena.exhausted()) return nullptr;
     Round round(arena, subject, leases, *binding);
-    switch (round.run()) {
-      case Round::End::done: return binding;
-      case Round::End::out_of_memory: return nullptr;
-      case Round::End::again: evidence = round.evidence();
-    }
+    round.run();
+    if (round.is_out_of_memory()) return nullptr;
+    if (round.is_last()) return binding;
+    evidence = round.evidence();
   }
 }
 

@@ -27,19 +27,16 @@ struct Binding {
 // The process that is being bound. By default it is only looked at, which is how `explain` rehearses.
 class Subject {
  public:
-  enum class Entry {
-    entered,
-    overtaken,    // another thread has bound the process since observe(), so the round is out of date
-    interrupted,  // a signal has ended another thread's wait for a lease, and this one gives up with it
-  };
-
   // Called for every round, because an earlier one may have changed the environment.
   virtual Context observe(Arena& arena) = 0;
 
   // Everything that changes the process happens between these two, and nothing there uses the dynamic loader.
-  // end_change() is called whatever begin_change() has returned.
-  virtual Entry begin_change(const Facts& /*facts*/) { return Entry::entered; }
+  virtual void begin_change(const Facts& /*facts*/) {}
   virtual void end_change(const Facts& /*facts*/) {}
+  // Whether another thread has bound the process since observe(), so that the round is out of date.
+  virtual bool is_overtaken() const { return false; }
+  // Whether a signal has ended another thread's wait for a lease since then. This one gives up with it.
+  virtual bool is_interrupted() const { return false; }
   // Called for a refusal too. Returns false when there is no memory.
   virtual bool apply(Arena& /*arena*/, const Binding& /*binding*/) { return true; }
 

@@ -12,8 +12,6 @@ constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
 constexpr int kExitSignalBase = 128;
 
-inline int exit_status_of(const Assignment& refusal) {
-  return refusal.refused_for == Refusal::busy ? kExitBusy : kExitOwnError;
-}
+inline int exit_status_of(const Assignment& refusal) { return refusal.is_busy() ? kExitBusy : kExitOwnError; }
 
 }  // namespace gpushim::cli

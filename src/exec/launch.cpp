@@ -49,14 +49,13 @@ class Command final : public Subject {
   explicit Command(const Context& context) : context_(context) {}
 
   Context observe(Arena& /*arena*/) override { return context_; }
-  Entry begin_change(const Facts& facts) override {
-    if (!wants_lease(facts)) return Entry::entered;
+  void begin_change(const Facts& facts) override {
+    if (!wants_lease(facts)) return;
     sys::Scratch arena;
     if (facts.settings.logs(LogLevel::warn) && !std::exchange(has_looked_for_server_, true) &&
         hands_job_to_server(arena, context_))
       print_diagnostic(diagnose(arena, msg::kJobGoesToServer, {context_.program.name}));
     catch_stop_signals();
-    return Entry::entered;
   }
   void end_change(const Facts& facts) override {
     if (wants_lease(facts)) obey_stop_signals();
@@ -85,7 +84,7 @@ int Launch::check() {
   return 0;
 }
 
-std::optional<int> Launch::run_loop(const Context& context, const lease::Supervision& supervision) {
+std::optional<int> Launch::run_loop(const Context& context, const Supervision& supervision) {
   Command command(context);
   OwnLeases leases(node_, supervision);
   binding_ = gpushim::bind(arena_, command, node_, leases);
@@ -97,7 +96,7 @@ std::optional<int> Launch::run_loop(const Context& context, const lease::Supervi
   return assignment.outcome == Outcome::refused ? report(assignment.error, exit_status_of(assignment)) : 0;
 }
 
-std::optional<int> Launch::bind(Abilities abilities, const lease::Supervision& supervision) {
+std::optional<int> Launch::bind(Abilities abilities, const Supervision& supervision) {
   // The library will not check this program's GPU at cuInit, so the driver must be asked now.
   if (!target_.preloadable && abilities != Abilities::full) return {};
   Context context = observe(arena_, current_environment(), identify_program(command_),

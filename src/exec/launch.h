@@ -1,10 +1,11 @@
 // The steps by which a process becomes the command of `exec` or `run`. A supervisor forks between them.
 #pragma once
 
+#include "bind/directory_leases.h"
 #include "decide/bind_loop.h"
 #include "exec/exec.h"
 #include "exec/target.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "node/node_reader.h"
 
 namespace gpushim::cli {
@@ -19,7 +20,7 @@ class Launch {
   // A command that cannot run, or a missing library, is reported here, and not after a wait for a lease.
   int check();
   // Gives this process the command's GPUs and variables. Nothing if that takes more than its abilities.
-  std::optional<int> bind(Abilities abilities, const lease::Supervision& supervision = {});
+  std::optional<int> bind(Abilities abilities, const Supervision& supervision = {});
   // For a supervisor, which stays and forks. become() needs no such step, because exec ends the session.
   void close_monitor() { node_.close(); }
   // Returns only if it fails.
@@ -30,7 +31,7 @@ class Launch {
   const Binding* binding() const { return binding_; }
 
  private:
-  std::optional<int> run_loop(const Context& context, const lease::Supervision& supervision);
+  std::optional<int> run_loop(const Context& context, const Supervision& supervision);
 
   Arena& arena_;
   char** command_;

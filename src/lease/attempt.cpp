@@ -19,14 +19,14 @@ int slowness_of(const Gpu& gpu, Span<PoolEntry> pool) {
 
 }  // namespace
 
-Attempt::Attempt(Arena& arena, const Directory& directory, const Request& request,
+Attempt::Attempt(Arena& arena, const Directory& directory, const LeaseRequest& request,
                  const TicketName& own_ticket)
     : arena_(arena),
       directory_(directory),
       request_(request),
       own_ticket_(own_ticket),
       uuids_(uuids_of(arena, request.pool)),
-      own_{{request.kind, 0, request.demand.share, {}}, sys::uid()},
+      own_{{request.kind, 0, request.share, {}}, sys::uid()},
       ledger_(arena, directory.fd()),
       gpus_(arena) {
   assert(request.monitor != nullptr && std::ranges::all_of(request.pool, &PoolEntry::identified));
@@ -34,7 +34,7 @@ Attempt::Attempt(Arena& arena, const Directory& directory, const Request& reques
   for (const PoolEntry& entry : request.pool)
     gpus_.push({.is_unasked = true,
                 .slowness = request.prefers_fastest ? slowness_of(*entry.gpu, request.pool) : 0});
-  if (request.demand.memory > 0 && !arena.exhausted()) work_out_shares();
+  if (request.memory > 0 && !arena.exhausted()) work_out_shares();
 }
 
 // A lease has one share for all its GPUs, so one on several takes the share of the smallest that would do.
@@ -43,24 +43,24 @@ void Attempt::work_out_shares() {
   for (int position = 0; position < count_of(gpus_); ++position) {
     Availability& gpu = gpus_[position];
     ask_for_load(position);
-    gpu.share = request_.demand.share_of(gpu.load.memory_total);
+    gpu.share = request_.share_of(gpu.load.memory_total);
     if (gpu.share <= kWholeGpu) largest = std::max(largest, gpu.share);
   }
   for (Availability& gpu : gpus_) {
-    if (request_.demand.gpus > 1) gpu.share = std::max(gpu.share, largest);
+    if (request_.gpus > 1) gpu.share = std::max(gpu.share, largest);
   }
 }
 
 uint64_t Attempt::load_with_own(int position) const {
   Entry own = own_;
-  own.claim.share = gpus_[position].share_for(request_.demand);
+  own.claim.share = gpus_[position].share_for(request_);
   if (!request_.uses_reservations()) own = {{Kind::job, own.claim.id, own.claim.share, {}}};
   return ledger_.load_with(uuids_[position], own);
 }
 
 // Whether this GPU is held or reserved for the one who is asking.
 bool Attempt::is_set_aside(int position) const {
-  if (request_.kind == Kind::sublease) return contains(request_.holds.positions, position);
+  if (request_.is_sublease()) return contains(request_.holds.positions, position);
   return request_.uses_reservations() && std::any_of(ledger_.begin(), ledger_.end(), [&](const Entry& entry) {
            return entry.claim.kind == Kind::reservation && entry.owner == own_.owner &&
                   entry.claim.uuid == uuids_[position];
@@ -69,11 +69,11 @@ bool Attempt::is_set_aside(int position) const {
 
 void Attempt::count_claims(int position) {
   Availability& gpu = gpus_[position];
-  gpu.leased = load_with_own(position) - gpu.share_for(request_.demand);
+  gpu.leased = load_with_own(position) - gpu.share_for(request_);
   if (!gpu.is_unasked) add_memory_use(request_, ledger_, uuids_[position], own_.claim.id, gpu);
   gpu.reserved = is_set_aside(position);
   // A new hold must not be taken for the one that a running job has lost, or the GPU would count as free.
-  gpu.excluded = request_.kind == Kind::sublease
+  gpu.excluded = request_.is_sublease()
                      ? !gpu.reserved
                      : request_.kind == Kind::hold &&
                            ledger_.has_orphans(uuids_[position], own_.owner, request_.holds.tag);
@@ -109,9 +109,8 @@ void Attempt::ask_for_load(int position) {
 
 // A waiter must say which GPUs have enough memory. One with a lease on it is worth waiting for anyway.
 void Attempt::ask_where_memory_matters() {
-  const Demand& demand = request_.demand;
-  for (int position = 0; demand.minds_memory() && position < count_of(gpus_); ++position) {
-    if (demand.memory_needed() == 0 && gpus_[position].leased > 0) continue;
+  for (int position = 0; request_.minds_memory() && position < count_of(gpus_); ++position) {
+    if (request_.memory_needed() == 0 && gpus_[position].leased > 0) continue;
     ask_for_load(position);
     count_claims(position);
   }
@@ -129,7 +128,7 @@ LeaseResult Attempt::check_choice(List<int>& checked, bool& is_settled) {
     ask_for_load(position);
     if (const long error = ledger_.add_nameless(uuids_[position])) return fail_with(error);
     count_claims(position);
-    is_settled &= gpu.leased == leased_before && gpu.fits(request_.demand) && !gpu.used_without_lease();
+    is_settled &= gpu.leased == leased_before && gpu.fits(request_) && !gpu.used_without_lease();
   }
   // A card that the driver skips changes the numbers of those after it. One that has a lease is known to
   // work.
@@ -145,7 +144,7 @@ LeaseResult Attempt::choose() {
   if (const long error = look()) return fail_with(error);
   List<int> checked(arena_);
   for (bool is_settled = false; !is_settled;) {
-    positions_ = choose_gpus(arena_, request_.demand, gpus_, request_.links);
+    positions_ = choose_gpus(arena_, request_, gpus_, request_.links);
     if (positions_.empty()) break;
     is_settled = true;
     if (const LeaseResult result = check_choice(checked, is_settled); result != LeaseResult::granted)
@@ -160,7 +159,7 @@ long Attempt::verify(Span<Uuid> chosen) {
   for (const int position : positions_) {
     count_claims(position);
     const Availability& gpu = gpus_[position];
-    if (load_with_own(position) > kWholeGpu || gpu.lacks_memory(request_.demand)) return -EBUSY;
+    if (load_with_own(position) > kWholeGpu || gpu.lacks_memory(request_)) return -EBUSY;
   }
   return 0;
 }
@@ -170,10 +169,10 @@ LeaseResult Attempt::preview() { return choose(); }
 long Attempt::publish(Lease& lease) {
   List<Uuid> chosen(arena_);
   for (const int position : positions_) chosen.push(uuids_[position]);
-  own_.claim.share = std::min(gpus_[positions_[0]].share_for(request_.demand), kWholeGpu);
+  own_.claim.share = std::min(gpus_[positions_[0]].share_for(request_), kWholeGpu);
   const uint64_t random = sys::random_id() | 1;
   own_.claim.id = unmade_id() != 0 ? with_tag(random, request_.holds.tag) : random;
-  return lease.publish(directory_.fd(), own_.claim, chosen, request_.details);
+  return lease.publish(directory_.fd(), own_.claim, chosen, request_.stored_details());
 }
 
 LeaseResult Attempt::take(Lease& lease) {
@@ -219,21 +218,21 @@ Span<int> Attempt::choose_among_fellows() {
     if ((gpu.leased > 0 || !gpu.promised) && has_only_fellows(uuids_[position])) open.push(position);
   }
   if (request_.fellows != Fellows::same_user && request_.fellows != Fellows::same_pool)
-    return least_leased(arena_, request_.demand, gpus_, open);
+    return least_leased(arena_, request_, gpus_, open);
   const Span<int> drained = gpus_to_drain(arena_, promises_, gpus_, open);
   List<int> left(arena_);
   for (const int position : open) {
     if (!contains(drained, position)) left.push(position);
   }
-  const Span<int> chosen = least_leased(arena_, request_.demand, gpus_, left);
+  const Span<int> chosen = least_leased(arena_, request_, gpus_, left);
   return chosen.empty() && request_.fellows == Fellows::same_pool
-             ? least_leased(arena_, request_.demand, gpus_, open)
+             ? least_leased(arena_, request_, gpus_, open)
              : chosen;
 }
 
 bool Attempt::join_fellows(Lease* lease) {
   const Flock flock(directory_.fd(), kPatienceOfWorkers);
-  own_.claim = {Kind::usage, 0, request_.demand.share, {}};
+  own_.claim = {Kind::usage, 0, request_.share, {}};
   positions_ = choose_among_fellows();
   // A fellow that is just starting or ending looks for a moment like a stranger whose file was deleted.
   const auto is_nameless = [](const Entry& entry) { return entry.claim.kind == Kind::nameless; };

@@ -17,7 +17,7 @@ constexpr int64_t kPatienceOfWorkers = 250 * sys::kMillisecond;
 class Attempt {
  public:
   // `own_ticket` is the asker's place in the queue; with none, every waiter comes first.
-  Attempt(Arena& arena, const Directory& directory, const Request& request,
+  Attempt(Arena& arena, const Directory& directory, const LeaseRequest& request,
           const TicketName& own_ticket = {});
 
   // Finds the GPUs that take() would, and changes nothing.
@@ -63,13 +63,12 @@ class Attempt {
   long verify(Span<Uuid> chosen);
   // The id of the claim before it is made: its tag alone, if it has one.
   uint64_t unmade_id() const {
-    return request_.kind == Kind::hold || request_.kind == Kind::sublease ? with_tag(0, request_.holds.tag)
-                                                                          : 0;
+    return request_.kind == Kind::hold || request_.is_sublease() ? with_tag(0, request_.holds.tag) : 0;
   }
 
   Arena& arena_;
   const Directory& directory_;
-  const Request& request_;
+  const LeaseRequest& request_;
   TicketName own_ticket_;
   bool sweeps_ = false;
   long error_ = 0;

@@ -1,6 +1,7 @@
 #include "lease/link_file.h"
 
 #include "lease/files/locked_file.h"
+#include "lease/rules/connected_set.h"
 #include "node/system/cpus.h"
 #include "node/system/pci.h"
 

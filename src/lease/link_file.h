@@ -2,7 +2,7 @@
 // directory.
 #pragma once
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::lease {
 

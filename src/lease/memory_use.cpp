@@ -4,15 +4,14 @@ namespace gpushim::lease {
 namespace {
 
 // A promise to a hold covers the jobs inside it, so a request competes only with claims of its own level.
-bool competes(const Request& request, const Entry& entry) {
+bool competes(const LeaseRequest& request, const Entry& entry) {
   const Claim& claim = entry.claim;
-  if (request.kind == Kind::sublease)
-    return claim.kind == Kind::sublease && tag_of(claim.id) == request.holds.tag;
+  if (request.is_sublease()) return claim.kind == Kind::sublease && tag_of(claim.id) == request.holds.tag;
   if (claim.kind == Kind::reservation) return entry.owner != sys::uid() || !request.uses_reservations();
   return claim.kind == Kind::job || claim.kind == Kind::hold || claim.kind == Kind::usage;
 }
 
-uint64_t memory_promised(const Request& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
+uint64_t memory_promised(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
                          const GpuLoad& load) {
   uint64_t outstanding = 0;
   uint64_t out_of_sight = 0;
@@ -52,11 +51,11 @@ std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load
   return used;
 }
 
-void add_memory_use(const Request& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
+void add_memory_use(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
                     Availability& gpu) {
-  if (request.demand.memory_needed() > 0)
+  if (request.memory_needed() > 0)
     gpu.memory_promised = memory_promised(request, ledger, uuid, own_id, gpu.load);
-  if (request.demand.waits_for_squatters) gpu.memory_of_squatters = memory_of_squatters(ledger, uuid, gpu);
+  if (request.waits_for_squatters) gpu.memory_of_squatters = memory_of_squatters(ledger, uuid, gpu);
 }
 
 }  // namespace gpushim::lease

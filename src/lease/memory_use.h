@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lease/claims/ledger.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "lease/rules/lease_choice.h"
 
 namespace gpushim::lease {
@@ -13,7 +13,7 @@ std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load
 
 // Fills in the memory that is promised and the squatters', for a GPU whose load is known. The claim with
 // `own_id` is left out.
-void add_memory_use(const Request& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
+void add_memory_use(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
                     Availability& gpu);
 
 }  // namespace gpushim::lease

@@ -45,7 +45,7 @@ void Progress::show_behind(int64_t waited) {
 
 void Progress::draw(Arena& arena, const Wording& wording, string_view obstacles, int64_t waited) {
   const bool is_live = owns_terminal();
-  Text<128> demand(describe_demand(request_.demand));
+  Text<128> demand(request_.describe());
   if (is_live) demand << " (" << describe_duration(waited / sys::kSecond) << ')';
   const Diagnostic waiting = diagnose(arena, wording, {demand, obstacles});
   if (!is_live) return print_diagnostic(waiting);

@@ -8,7 +8,7 @@ namespace gpushim::lease {
 // One line, which is kept current while the process has a terminal and is in its foreground.
 class Progress {
  public:
-  explicit Progress(const Request& request) : request_(request) {}
+  explicit Progress(const LeaseRequest& request) : request_(request) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -22,7 +22,7 @@ class Progress {
   bool is_due();
   void draw(Arena& arena, const Wording& wording, string_view obstacles, int64_t waited);
 
-  const Request& request_;
+  const LeaseRequest& request_;
   int64_t shown_at_ = 0;
   bool is_on_screen_ = false;
 };

@@ -46,7 +46,7 @@ Wish read_wish(Arena& arena, const Probe& ticket, uid_t user, Span<Uuid> gpus) {
 
 }  // namespace
 
-Span<Promise> read_promises(Arena& arena, const Directory& directory, const Request& request,
+Span<Promise> read_promises(Arena& arena, const Directory& directory, const LeaseRequest& request,
                             const Ledger& ledger, const TicketName& own, Sweeper* sweeper) {
   const Queue queue = read_queue(arena, directory.fd(), ledger, own, sweeper);
   const int own_index = index_of(queue.names, own);
@@ -67,7 +67,7 @@ Span<Promise> read_promises(Arena& arena, const Directory& directory, const Requ
     wishes.push(
         read_wish(arena, Probe(directory.fd(), queue.names[index].c_str()), queue.waiters[index].user, gpus));
   const Asker asker{sys::uid(), request.holds.has_any ? request.holds.tag : 0, request.uses_reservations(),
-                    request.kind == Kind::sublease};
+                    request.is_sublease()};
   return find_promises(arena, asker, wishes, kept);
 }
 

@@ -2,16 +2,14 @@
 
 #include "base/catalogue.h"
 #include "lease/claims/obstacles.h"
-#include "lease/spreading.h"
 #include "lease/waiting.h"
 
 namespace gpushim::lease {
 namespace {
 
 // Fails now if too few GPUs have enough total memory, since waiting would not help.
-Diagnostic check_memory(Arena& arena, const Request& request) {
-  const Demand& demand = request.demand;
-  if (demand.memory_needed() == 0) return {};
+Diagnostic check_memory(Arena& arena, const LeaseRequest& request) {
+  if (request.memory_needed() == 0) return {};
   int known = 0;
   int large_enough = 0;
   uint64_t largest = 0;
@@ -19,25 +17,25 @@ Diagnostic check_memory(Arena& arena, const Request& request) {
     const GpuLoad load = request.monitor->load(arena, *entry.gpu);
     largest = std::max(largest, load.memory_total);
     known += load.known ? 1 : 0;
-    large_enough += load.memory_total >= demand.memory_needed() ? 1 : 0;
-    if (large_enough == demand.gpus) return {};
+    large_enough += load.memory_total >= request.memory_needed() ? 1 : 0;
+    if (large_enough == request.gpus) return {};
   }
-  const string_view size = arena.concat(demand.memory_needed() >> 20, 'M');
-  const string_view flag = demand.memory > demand.min_free ? "--memory" : "--min-free";
+  const string_view size = arena.concat(request.memory_needed() >> 20, 'M');
+  const string_view flag = request.memory > request.min_free ? "--memory" : "--min-free";
   if (known == 0) return diagnose(arena, msg::kMemoryUnknown, {flag, size, flag});
-  return diagnose(arena, demand.memory > demand.min_free ? msg::kMemoryTooLarge : msg::kNeverEnoughMemory,
-                  {size, demand.gpus, spell(arena, request.pool), largest >> 20});
+  return diagnose(arena, request.memory > request.min_free ? msg::kMemoryTooLarge : msg::kNeverEnoughMemory,
+                  {size, request.gpus, spell(arena, request.pool), largest >> 20});
 }
 
 // A refusal that no attempt and no wait could change.
-std::optional<Grant> refuse_outright(Arena& arena, const Directory& directory, const Request& request) {
+std::optional<Grant> refuse_outright(Arena& arena, const Directory& directory, const LeaseRequest& request) {
   if (const long error = directory.check_writable()) return cannot_store(arena, directory, error);
   if (const Diagnostic error = check_memory(arena, request)) return Grant{LeaseResult::lacks_memory, error};
   return {};
 }
 
-Diagnostic describe_refusal(Arena& arena, const Request& request, Attempt& attempt) {
-  const Text<96> demand = describe_demand(request.demand);
+Diagnostic describe_refusal(Arena& arena, const LeaseRequest& request, Attempt& attempt) {
+  const Text<96> demand = request.describe();
   const string_view obstacles = attempt.describe_obstacles();
   const Ledger& ledger = attempt.ledger();
   for (const Entry& entry : ledger) {
@@ -55,14 +53,14 @@ Diagnostic describe_refusal(Arena& arena, const Request& request, Attempt& attem
                   {demand, obstacles});
 }
 
-Diagnostic describe_failure(Arena& arena, const Directory& directory, const Request& request,
+Diagnostic describe_failure(Arena& arena, const Directory& directory, const LeaseRequest& request,
                             Attempt& attempt, LeaseResult result) {
   switch (result) {
     case LeaseResult::busy: return describe_refusal(arena, request, attempt);
     case LeaseResult::timed_out:
-      return diagnose(arena, msg::kWaitTimedOut,
-                      {describe_demand(request.demand), describe_duration(request.wait / sys::kSecond),
-                       attempt.describe_obstacles()});
+      return diagnose(
+          arena, msg::kWaitTimedOut,
+          {request.describe(), describe_duration(request.wait / sys::kSecond), attempt.describe_obstacles()});
     case LeaseResult::interrupted: return diagnose(arena, msg::kWaitInterrupted);
     case LeaseResult::cancelled: return diagnose(arena, msg::kWaitCancelled);
     case LeaseResult::holder_ended: return diagnose(arena, msg::kHolderEnded, {request.details.pid});
@@ -72,7 +70,7 @@ Diagnostic describe_failure(Arena& arena, const Directory& directory, const Requ
   }
 }
 
-Span<Diagnostic> warnings_for(Arena& arena, const Directory& directory, const Request& request,
+Span<Diagnostic> warnings_for(Arena& arena, const Directory& directory, const LeaseRequest& request,
                               const Attempt& attempt) {
   List<Diagnostic> warnings(arena);
   constexpr int kNoticeableLitter = 1000;
@@ -89,8 +87,37 @@ Span<Diagnostic> warnings_for(Arena& arena, const Directory& directory, const Re
   return warnings;
 }
 
-Grant conclude_or_join(Arena& arena, const Directory& directory, const Request& request, Attempt& attempt,
-                       LeaseResult result, Lease* lease) {
+uint64_t subleased(const Ledger& ledger, const Uuid& gpu, uint64_t tag) {
+  uint64_t sum = 0;
+  for (const Entry& entry : ledger) {
+    const Claim& claim = entry.claim;
+    if (claim.kind == Kind::sublease && claim.uuid == gpu && tag_of(claim.id) == tag) sum += claim.share;
+  }
+  return sum;
+}
+
+// --unranked spread, inside a lease or a hold: the GPU that the fewest of the job's processes use. It is
+// never busy, because the GPUs are the job's already. With a `lease`, it claims the one that it chose.
+Grant take_least_used(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease* lease) {
+  const Span<Uuid> uuids = uuids_of(arena, request.pool);
+  const Holds& holds = request.holds;
+  const Flock turn(directory.fd(), kPatienceOfWorkers);
+  Ledger ledger(arena, directory.fd());
+  Sweeper sweeper;
+  long error = ledger.add_claims_on(uuids, lease != nullptr ? &sweeper : nullptr);
+  if (error != 0) return cannot_store(arena, directory, error);
+  const int& least = *std::ranges::min_element(
+      holds.positions, {}, [&](int position) { return subleased(ledger, uuids[position], holds.tag); });
+  for (int retry = 0; lease != nullptr && (retry == 0 || error == -EAGAIN) && retry < 10; ++retry) {
+    lease->withdraw();
+    const Claim claim{Kind::sublease, with_tag(sys::random_id() | 1, holds.tag), request.share, {}};
+    error = lease->publish(directory.fd(), claim, uuids.subspan(least, 1), request.stored_details());
+  }
+  return error != 0 ? cannot_store(arena, directory, error) : Grant{.positions = {&least, 1}};
+}
+
+Grant conclude_or_join(Arena& arena, const Directory& directory, const LeaseRequest& request,
+                       Attempt& attempt, LeaseResult result, Lease* lease) {
   return conclude(arena, directory, request, attempt, attempt.or_join_fellows(result, lease));
 }
 
@@ -100,7 +127,7 @@ Grant cannot_store(Arena& arena, const Directory& directory, long error) {
   return {LeaseResult::cannot_store, directory.describe_failure(arena, error)};
 }
 
-Grant conclude(Arena& arena, const Directory& directory, const Request& request, Attempt& attempt,
+Grant conclude(Arena& arena, const Directory& directory, const LeaseRequest& request, Attempt& attempt,
                LeaseResult result) {
   if (result == LeaseResult::shared)
     return {.result = result, .positions = List<int>(arena, attempt.positions())};
@@ -110,12 +137,10 @@ Grant conclude(Arena& arena, const Directory& directory, const Request& request,
           .warnings = warnings_for(arena, directory, request, attempt)};
 }
 
-std::optional<Grant> take_from_holds(Arena& arena, const Directory& directory, const Request& request,
+std::optional<Grant> take_from_holds(Arena& arena, const Directory& directory, const LeaseRequest& request,
                                      const TicketName& own_ticket, Lease* lease) {
-  if (!request.from_holds) return {};
-  Request within = request;
-  within.kind = Kind::sublease;
-  within.set_demand(*request.from_holds);
+  if (request.gpus_from_holds == 0) return {};
+  const LeaseRequest within = request.from_holds();
   sys::Scratch round;
   Attempt attempt(round, directory, within, own_ticket);
   const LeaseResult result = lease != nullptr ? attempt.take(*lease) : attempt.preview();
@@ -126,7 +151,7 @@ std::optional<Grant> take_from_holds(Arena& arena, const Directory& directory, c
   return grant;
 }
 
-Grant take(Arena& arena, const Directory& directory, const Request& request, Lease& lease) {
+Grant take(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease& lease) {
   if (const std::optional<Grant> refusal = refuse_outright(arena, directory, request)) return *refusal;
   if (request.takes_least_used) return take_least_used(arena, directory, request, &lease);
   if (request.wait > 0) return take_or_wait(arena, directory, request, lease);
@@ -136,7 +161,7 @@ Grant take(Arena& arena, const Directory& directory, const Request& request, Lea
   return conclude_or_join(arena, directory, request, attempt, attempt.take(lease), &lease);
 }
 
-Grant preview(Arena& arena, const Directory& directory, const Request& request) {
+Grant preview(Arena& arena, const Directory& directory, const LeaseRequest& request) {
   if (const std::optional<Grant> refusal = refuse_outright(arena, directory, request)) return *refusal;
   if (request.takes_least_used) return take_least_used(arena, directory, request, nullptr);
   if (const std::optional<Grant> grant = take_from_holds(arena, directory, request, {}, nullptr))
@@ -144,7 +169,7 @@ Grant preview(Arena& arena, const Directory& directory, const Request& request) 
   return find_unheld(arena, directory, request);
 }
 
-Grant find_unheld(Arena& arena, const Directory& directory, const Request& request) {
+Grant find_unheld(Arena& arena, const Directory& directory, const LeaseRequest& request) {
   if (!directory.file) return cannot_store(arena, directory, directory.fd());
   Attempt attempt(arena, directory, request);
   return conclude_or_join(arena, directory, request, attempt, attempt.preview(), nullptr);

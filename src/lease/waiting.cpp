@@ -20,12 +20,13 @@ constexpr int64_t kLastPause = 20 * sys::kMillisecond;
 constexpr int64_t kBlindPause = 100 * sys::kMillisecond;
 
 // One waiter, from joining its line until it has a lease or gives up. Each time that it wakes, it moves up
-// past those who have left, and takes the step that lease/rules/wait_steps.h gives for its standing. The
+// past those who have left, and takes the step that its position calls for. The
 // first of a line is woken by changes in the lease directory, and the others by the waiter ahead of them. All
 // also wake at each heartbeat, to show that they have not been stopped.
 class Wait {
  public:
-  Wait(Arena& arena, const Directory& directory, const Request& request, const Interruption& interruption)
+  Wait(Arena& arena, const Directory& directory, const LeaseRequest& request,
+       const Interruption& interruption)
       : arena_(arena),
         directory_(directory),
         request_(request),
@@ -72,7 +73,7 @@ class Wait {
   // This and the next two return nothing while the wait goes on.
   std::optional<Grant> move_up() {
     if (interruption_.has_come()) return give_up(LeaseResult::interrupted);
-    if (request_.holder != nullptr && !request_.holder->outlives(0))
+    if (request_.listener != nullptr && request_.listener->is_abandoned())
       return give_up(LeaseResult::holder_ended);
     if (place_.ticket().is_cancelled()) return give_up(LeaseResult::cancelled);
     if (have_holds_changed()) return Grant{.result = LeaseResult::holds_changed, .waited = waited()};
@@ -82,21 +83,19 @@ class Wait {
     return {};
   }
 
+  // Only the first of a line looks at the leases, once more even if its time is up. Thousands may be waiting
+  // behind it, so they do no more than they must.
   std::optional<Grant> take_step(Lease& lease) {
-    switch (next_wait_step(place_.standing(), has_announced_, is_out_of_time())) {
-      case WaitStep::try_to_lease: return try_to_lease(lease);
-      case WaitStep::time_out: return give_up(LeaseResult::timed_out);
-      case WaitStep::announce: {
-        sys::Scratch round;
-        Attempt attempt(round, directory_, request_);
-        announce(round, attempt);
-        break;
-      }
-      case WaitStep::sleep:
-        progress_.show_behind(waited());
-        sleep(place_.standing() == Standing::second ? kHeartbeat : kSlowHeartbeat,
-              place_.signal_from_ahead());
+    if (place_.standing() == Standing::first) return try_to_lease(lease);
+    if (is_out_of_time()) return give_up(LeaseResult::timed_out);
+    if (!has_announced_) {
+      sys::Scratch round;
+      Attempt attempt(round, directory_, request_);
+      announce(round, attempt);
+      return {};
     }
+    progress_.show_behind(waited());
+    sleep(place_.standing() == Standing::second ? kHeartbeat : kSlowHeartbeat, place_.signal_from_ahead());
     return {};
   }
 
@@ -123,7 +122,7 @@ class Wait {
     Ticket& ticket = place_.ticket();
     List<Uuid> wanted(round);
     for (int position = 0; position < count_of(request_.pool); ++position) {
-      if (is_worth_waiting_for(attempt.gpus()[position], request_.demand))
+      if (attempt.gpus()[position].is_worth_waiting_for(request_))
         wanted.push(request_.pool[position].gpu->uuid);
     }
     ticket.set_wanted(wanted);
@@ -132,7 +131,7 @@ class Wait {
     const auto has_passed = [&](const Entry& entry) {
       return entry.owner != sys::uid() && entry.since > first_since_;
     };
-    const TurnMark turn = next_turn(ticket.turn(), request_.demand,
+    const TurnMark turn = next_turn(ticket.turn(), request_.gpus,
                                     {.was_passed = std::any_of(ledger.begin(), ledger.end(), has_passed),
                                      .user_holds_any = ledger.held_by(sys::uid()) > 0,
                                      .now = sys::now(CLOCK_REALTIME) / 1000});
@@ -145,7 +144,7 @@ class Wait {
   bool sleep(int64_t nanoseconds, pollfd source) {
     pollfd sources[] = {source,
                         {interruption_.fd(), POLLIN, 0},
-                        {request_.holder != nullptr ? request_.holder->fd() : -1, POLLIN, 0}};
+                        {request_.listener != nullptr ? request_.listener->fd() : -1, POLLIN, 0}};
     const int64_t deadline = sys::now() + std::min(nanoseconds, request_.wait - waited());
     while (sys::poll(sources, deadline - sys::now()) == -EINTR && !interruption_.has_come()) continue;
     return sources[0].revents != 0;
@@ -170,7 +169,7 @@ class Wait {
 
   Arena& arena_;
   const Directory& directory_;
-  const Request& request_;
+  const LeaseRequest& request_;
   const Interruption& interruption_;
   const int64_t start_ = sys::now();
   int64_t first_since_ = 0;  // Unix time
@@ -186,7 +185,7 @@ class Wait {
 
 }  // namespace
 
-Grant take_or_wait(Arena& arena, const Directory& directory, const Request& request, Lease& lease) {
+Grant take_or_wait(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease& lease) {
   const Interruption interruption;
   if (!has_line(directory, request)) {
     if (const std::optional<Grant> grant = take_from_holds(arena, directory, request, {}, &lease))

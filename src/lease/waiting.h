@@ -6,6 +6,6 @@
 namespace gpushim::lease {
 
 // Takes the lease at once if it can, and else waits for as long as the request allows.
-Grant take_or_wait(Arena& arena, const Directory& directory, const Request& request, Lease& lease);
+Grant take_or_wait(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease& lease);
 
 }  // namespace gpushim::lease

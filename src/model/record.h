@@ -1,6 +1,7 @@
 // The record, GPUSHIM_ASSIGNMENT: what a bound process tells its children.
 #pragma once
 
+#include "model/claim.h"
 #include "model/rank.h"
 #include "model/settings.h"
 #include "model/visible_list.h"
@@ -26,7 +27,7 @@ struct Scope {
 struct LeaseReference {
   string_view uuids = {};  // with commas between; empty without a lease
   uint64_t share = 0;
-  int kind = 0;  // a lease::Kind, whose first numbers are fixed for this
+  lease::Kind kind = lease::Kind::job;
   uint64_t inode = 0;
   uint64_t file_fd = 0;
   uint64_t directory_fd = 0;

@@ -95,7 +95,8 @@ TEST(BindLoop, LeaseThatMeetsABrokenCardTriesOnceMoreAfterASurvey) {
   Family hopeless;
   hopeless.leases.refusals.assign(10, LeaseResult::unusable_gpu);
   hopeless.start({"GPUSHIM_POLICY=lock"});
-  EXPECT_EQ(std::pair(hopeless.rounds, hopeless.assignment.refused_for), std::pair(2, Refusal::unusable_gpu));
+  EXPECT_EQ(std::pair(hopeless.rounds, hopeless.assignment.lease_result),
+            std::pair(2, LeaseResult::unusable_gpu));
 }
 
 TEST(BindLoop, JobAsksForItsHoldAndTheRestOfThePoolInOneRequest) {
@@ -104,8 +105,8 @@ TEST(BindLoop, JobAsksForItsHoldAndTheRestOfThePoolInOneRequest) {
   family.leases.holds.positions = held;
   family.start({"GPUSHIM_POLICY=lock"});
   ASSERT_EQ(family.leases.requests.size(), 1U);
-  EXPECT_FALSE(family.leases.requests[0].is_sublease);
-  EXPECT_EQ(family.leases.requests[0].from_holds.value_or(Demand{0}).gpus, 1);
+  EXPECT_FALSE(family.leases.requests[0].is_sublease());
+  EXPECT_EQ(family.leases.requests[0].gpus_from_holds, 1);
 }
 
 TEST(BindLoop, OnlyAutoGoesOnWhereLeasesCannotBeKept) {
@@ -133,7 +134,7 @@ TEST(BindLoop, LostLeaseIsRefusedOnlyAtTheDriver) {
   family.start({"", Stage::load});
   EXPECT_TRUE(family.assignment.is_assigned());
   family.start({});
-  EXPECT_EQ(family.assignment.refused_for, Refusal::busy);
+  EXPECT_EQ(family.assignment.lease_result, LeaseResult::busy);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ TEST(LeaseChoice, Table) {
   const auto with_free = [](uint64_t memory) { return Availability{.load = {.memory_free = memory}}; };
   const struct {
     const char* name;
-    Demand demand;
+    LeaseRequest demand;
     std::vector<Availability> gpus;
     std::vector<int> chosen;
   } cases[] = {

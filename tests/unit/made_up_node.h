@@ -87,31 +87,31 @@ class MadeUpLeases final : public Leases {
  public:
   Holds holds;
   bool inherited_is_live = false;
-  std::string rival;                  // of an inherited lease that has ended
-  std::vector<LeaseResult> refusals;  // the answers to the next requests
-  std::vector<LeaseTerms> requests;   // all that have been made
+  std::string rival;                   // of an inherited lease that has ended
+  std::vector<LeaseResult> refusals;   // the answers to the next requests
+  std::vector<LeaseRequest> requests;  // all that have been made
 
   bool is_live(Arena& /*arena*/, const Facts& /*facts*/, const Record& /*record*/) override {
     return inherited_is_live;
   }
   Holds find_holds(Arena& /*arena*/, const Facts& /*facts*/) override { return holds; }
 
-  Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) override {
-    requests.push_back(terms);
+  Grant take(Arena& arena, const Facts& facts, const LeaseRequest& request) override {
+    requests.push_back(request);
     if (requests.size() <= refusals.size())
       return {refusals[requests.size() - 1], {"refused", "as prepared"}};
-    Grant grant = find_unheld(arena, facts, terms);
+    Grant grant = find_unheld(arena, facts, request);
     TextBuilder uuids(arena);
-    for (const int position : grant.positions) uuids.separate(",") << terms.pool[position].gpu->uuid;
+    for (const int position : grant.positions) uuids.separate(",") << request.pool[position].gpu->uuid;
     grant.id = facts.context.fresh_id;
-    grant.lease = {uuids, terms.demand.share};
+    grant.lease = {uuids, request.share};
     return grant;
   }
 
-  Grant find_unheld(Arena& arena, const Facts& /*facts*/, const LeaseTerms& terms) override {
-    const int count = terms.demand.gpus;
-    return {.positions = terms.is_sublease ? terms.holds.positions.first(count)
-                                           : consecutive_positions(arena, 0, count)};
+  Grant find_unheld(Arena& arena, const Facts& /*facts*/, const LeaseRequest& request) override {
+    const int count = request.gpus;
+    return {.positions = request.is_sublease() ? request.holds.positions.first(count)
+                                               : consecutive_positions(arena, 0, count)};
   }
 
   Rejoining rejoin(Arena& /*arena*/, const Facts& /*facts*/, const Assignment& assignment) override {

@@ -13,10 +13,9 @@ std::vector<int> loads(const Placement& placement, int ranks) {
   HeapArena arena;
   std::vector<int> load(placement.pool_size);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Placed placed = place_rank(arena, placement, rank);
-    EXPECT_EQ(placed.fault, PlacementFault::none);
-    EXPECT_EQ(count_of(placed.positions), placement.gpus);
-    for (const int position : placed.positions) ++load.at(position);  // throws outside the pool
+    const Result<Span<int>> placed = place_rank(arena, placement, rank);
+    EXPECT_EQ(count_of(*placed), placement.gpus);
+    for (const int position : *placed) ++load.at(position);  // throws outside the pool
   }
   return load;
 }
@@ -49,27 +48,26 @@ TEST(Placement, SplitLeavesLessThanAGpuForEachRank) {
 }
 
 TEST(Placement, AListGivesEachRankItsPositionsOrAFault) {
-  using enum PlacementFault;
   const struct {
     const char* list;
     int gpus;
     int rank;
     std::vector<int> positions;
-    PlacementFault fault;
+    string_view fault = {};
   } cases[] = {
-      {"3,2,1,0", 1, 1, {2}, none},
-      {"3-0", 2, 1, {1, 0}, none},
-      {"0 0 1 1", 1, 1, {0}, none},
-      {"0,1", 1, 2, {}, list_too_short},
-      {"0,1,2", 2, 1, {2}, list_too_short},
-      {"0,4", 1, 1, {4}, position_outside_pool},
-      {"1,1", 2, 0, {1, 1}, position_repeated},
+      {"3,2,1,0", 1, 1, {2}},
+      {"3-0", 2, 1, {1, 0}},
+      {"0 0 1 1", 1, 1, {0}},
+      {"0,1", 1, 2, {}, "map-too-short"},
+      {"0,1,2", 2, 1, {}, "map-too-short"},
+      {"0,4", 1, 1, {}, "map-outside-pool"},
+      {"1,1", 2, 0, {}, "map-repeats"},
   };
   HeapArena arena;
   for (const auto& [list, gpus, rank, positions, fault] : cases) {
-    const Placed placed = place_rank(arena, {4, 0, gpus, Map::list, list}, rank);
-    EXPECT_EQ(to_vector(placed.positions), positions) << list;
-    EXPECT_EQ(placed.fault, fault) << list;
+    const Result<Span<int>> placed = place_rank(arena, {4, 0, gpus, Map::list, list}, rank);
+    EXPECT_EQ(to_vector(*placed), positions) << list;
+    EXPECT_EQ(placed.error().code, fault) << list;
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "heap_arena.h"
 #include "lease/rules/promises.h"
-#include "lease/rules/wait_steps.h"
+#include "lease/rules/turns.h"
 
 namespace gpushim {
 namespace {
@@ -104,7 +104,7 @@ struct QueueModel {
     }
     const bool was_passed = std::ranges::any_of(
         running, [&](const ModelJob& other) { return other.user != job.user && other.since > job.since; });
-    const TurnMark turn = next_turn(job.turn, {job.gpus}, {was_passed, held_by(job.user) > 0, ++now});
+    const TurnMark turn = next_turn(job.turn, job.gpus, {was_passed, held_by(job.user) > 0, ++now});
     return std::exchange(job.turn, turn) != turn;
   }
 

@@ -7,7 +7,6 @@
 
 #include "base/gpu.h"
 #include "heap_arena.h"
-#include "lease/rules/wait_steps.h"
 #include "seeded.h"
 
 namespace gpushim {
@@ -59,22 +58,13 @@ TEST(Turns, AllWaitersAgreeOnOneOrderThatKeepsEachUsersOwn) {
   });
 }
 
-TEST(WaitSteps, OnlyTheFirstOfALineTriesAndItDoesSoEvenAtTheEnd) {
-  EXPECT_EQ(next_wait_step(Standing::first, true, true), WaitStep::try_to_lease);
-  for (const Standing standing : {Standing::second, Standing::behind}) {
-    EXPECT_EQ(next_wait_step(standing, false, false), WaitStep::announce);
-    EXPECT_EQ(next_wait_step(standing, true, false), WaitStep::sleep);
-    EXPECT_EQ(next_wait_step(standing, true, true), WaitStep::time_out);
-  }
-}
-
-TEST(WaitSteps, OnlyARequestForSeveralGpusBecomesOverdueAndItStaysSo) {
+TEST(Turns, OnlyARequestForSeveralGpusBecomesOverdueAndItStaysSo) {
   const TurnMark waiting{TurnMark::kNotYet};
-  EXPECT_EQ(next_turn(waiting, {1}, {true, true, 50}), waiting);
-  EXPECT_EQ(next_turn(waiting, {1}, {true, false, 50}), (TurnMark{50, false}));
-  EXPECT_EQ(next_turn({40}, {1}, {false, false, 50}), (TurnMark{40, false}));
-  EXPECT_EQ(next_turn(waiting, {2}, {true, true, 50}), (TurnMark{50, true}));
-  EXPECT_EQ(next_turn({50, true}, {2}, {false, true, 60}), (TurnMark{50, true}));
+  EXPECT_EQ(next_turn(waiting, 1, {true, true, 50}), waiting);
+  EXPECT_EQ(next_turn(waiting, 1, {true, false, 50}), (TurnMark{50, false}));
+  EXPECT_EQ(next_turn({40}, 1, {false, false, 50}), (TurnMark{40, false}));
+  EXPECT_EQ(next_turn(waiting, 2, {true, true, 50}), (TurnMark{50, true}));
+  EXPECT_EQ(next_turn({50, true}, 2, {false, true, 60}), (TurnMark{50, true}));
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ Words words_in(char** command) {
 
 // The job writes into a pipe and not into the file. Otherwise a full disk would stop it, or lose its output
 // unseen, and a program that opens /dev/stdout would empty the file.
-class DetachedJob final : public Principal, public lease::QueueListener {
+class DetachedJob final : public Principal, public WaitListener {
  public:
   DetachedJob(Launch& launch, int64_t time_limit, sys::Fd submitter)
       : launch_(launch),
@@ -54,7 +54,8 @@ class DetachedJob final : public Principal, public lease::QueueListener {
     const SignalReader signals;
     std::signal(SIGTERM, SIG_DFL);
     const Binding* binding = launch_.binding();
-    if (is_told_to_end != 0 || (binding != nullptr && binding->assignment.refused_for == Refusal::cancelled))
+    if (is_told_to_end != 0 ||
+        (binding != nullptr && binding->assignment.lease_result == LeaseResult::cancelled))
       return give_up(JobState::cancelled, kExitOwnError);
     if (status != 0) return give_up(JobState::finished, status);
     try {

@@ -58,7 +58,7 @@ void leave_to_keeper(lease::Lease& lease, const lease::Details& details, const T
 }  // namespace
 
 // It leases for the tenure, and leaves the lease in the Hold.
-class Hold::KeepersLeases final : public PreviewedLeases {
+class Hold::KeepersLeases final : public PreviewedLeases, private WaitListener {
  public:
   explicit KeepersLeases(Hold& hold) : PreviewedLeases(hold.node_), hold_(hold) {}
 
@@ -68,17 +68,17 @@ class Hold::KeepersLeases final : public PreviewedLeases {
                              pid != 0 ? pid : getpid());
   }
 
-  Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) override {
+  Grant take(Arena& arena, const Facts& facts, const LeaseRequest& asked) override {
     const Tenure& tenure = hold_.tenure_;
-    lease::Request request = request_for(arena, facts, terms);
+    LeaseRequest request = complete(arena, facts, asked);
     request.kind = tenure.duration ? Kind::reservation : Kind::hold;
-    request.holder = tenure.duration ? nullptr : &hold_.holder_;
+    if (!tenure.duration) request.listener = this;
     request.details.pid = tenure.pid;
     request.details.keeps_numbering = tenure.keeps_numbering;
     request.details.command = arena.concat(command_of(tenure.pid));
     if (tenure.duration && *tenure.duration != kForever)
       request.details.until = sys::unix_time() + *tenure.duration / sys::kSecond;
-    hold_.details_ = request.details;
+    hold_.details_ = request.stored_details();
     catch_stop_signals();
     const Grant grant = lease::take(arena, {arena, facts.settings.lock_dir()}, request, hold_.lease_);
     obey_stop_signals();
@@ -86,6 +86,9 @@ class Hold::KeepersLeases final : public PreviewedLeases {
   }
 
  private:
+  bool is_abandoned() const override { return !hold_.holder_.outlives(0); }
+  int fd() const override { return hold_.holder_.fd(); }
+
   Hold& hold_;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/common/self.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::cli {
 

@@ -177,7 +177,7 @@ std::string draw_gpus(const Occupancy& occupancy, bool lists_all, const std::vec
 Row row_of(const WaiterReport& waiter, const std::string& place) {
   const lease::Details& details = waiter.details;
   return {{place, user_text(waiter.user), pid_text(details.pid),
-           std::string(describe_demand({details.gpus, details.share, 0, details.memory})),
+           std::string(LeaseRequest{details.gpus, details.share, 0, details.memory}.describe()),
            std::string(describe_duration(waiter.age)), shown_id(lease::id_of(waiter.ticket), details)},
           (waiter.stopped ? paint(Colour::yellow, "stopped") + ' ' : "") + label_of(details.name),
           details.command};

@@ -99,7 +99,7 @@ Evidence learn_from_assignment(const Facts& facts, const Assignment& assignment)
   Evidence evidence = facts.evidence;
   if (facts.context.may_ask_driver && !has_checked_cards(facts))
     evidence.listing_is_doubted =
-        assignment.refused_for == Refusal::unusable_gpu || must_check_cards_first(facts, assignment);
+        assignment.lease_result == LeaseResult::unusable_gpu || must_check_cards_first(facts, assignment);
   return evidence;
 }
 

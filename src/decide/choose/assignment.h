@@ -2,24 +2,17 @@
 #pragma once
 
 #include "decide/plan/facts.h"
+#include "model/lease_request.h"
 
 namespace gpushim {
 
 class Leases;
 
-// Why a process was refused, as far as code acts on it. The diagnostic has the rest.
-enum class Refusal {
-  other,
-  busy,          // the GPUs are taken, and nothing is wrong
-  unusable_gpu,  // a lease met a card that does not work
-  cancelled,     // `gpushim cancel` ended its wait
-};
-
 struct Assignment {
   Outcome outcome = Outcome::assigned;
   Diagnostic error = {};
-  Refusal refused_for = Refusal::other;
-  string_view reason = {};   // for people
+  LeaseResult lease_result = LeaseResult::granted;  // if a lease was refused, why
+  string_view reason = {};                          // for people
   Span<int> positions = {};  // in the pool. Empty for an inherited assignment before cuInit.
   Span<int> shown = {};      // the positions that the process sees, in order, if they are not just those
   bool hides_gpus = false;   // it is left alone, with no GPU at all
@@ -34,9 +27,11 @@ struct Assignment {
   LeaseReference lease = {};
   Span<Diagnostic> warnings = {};
 
-  static Assignment refusal(const Diagnostic& error, Refusal why = Refusal::other) {
+  static Assignment refusal(const Diagnostic& error, LeaseResult why = LeaseResult::granted) {
     return {Outcome::refused, error, why};
   }
+  // Whether it was refused only because the GPUs are taken.
+  bool is_busy() const { return lease_result == LeaseResult::busy || lease_result == LeaseResult::timed_out; }
   bool is_assigned() const { return outcome == Outcome::assigned; }
 };
 

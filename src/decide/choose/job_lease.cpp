@@ -11,49 +11,46 @@
 namespace gpushim {
 namespace {
 
-// What the settings ask of a lease. Under `gpushim run`, a launcher's command line can give the count.
-Result<Demand> demand_of(Arena& arena, const Facts& facts) {
+// Under `gpushim run`, a launcher's command line can give the count.
+Result<int> gpus_to_lease(Arena& arena, const Facts& facts) {
   const Settings& settings = facts.settings;
   const Pool& pool = facts.pool;
-  const auto min_free = settings.get<uint64_t>(Setting::min_free);
-  const bool waits_for_squatters = settings.get<int64_t>(Setting::wait) > 0 &&
-                                   !settings.is_set(Setting::min_free) && settings.memory() == 0;
-  if (facts.context.purpose == Purpose::hold_one_gpu)
-    return Demand{.min_free = min_free, .waits_for_squatters = waits_for_squatters};
-  if (facts.plan.spreads && facts.plan.divides_lease()) return Demand();
   if (settings.gpus() > pool.size()) return too_few_gpus(arena, facts, settings.gpus());
-  int gpus = settings.gpus() > 0 ? settings.gpus() : pool.size();
   if (!settings.is_firm(Setting::gpus) && pool.size() > 1) {
     const RankCount& ranks = facts.plan.ranks_asked_for;
     if (!ranks) return ranks.error();
-    if (*ranks > 0) gpus = std::min(*ranks, pool.size());
+    if (*ranks > 0) return std::min(*ranks, pool.size());
   }
-  return Demand{gpus, settings.get<uint32_t>(Setting::share), min_free, settings.memory(),
-                waits_for_squatters};
+  return settings.gpus() > 0 ? settings.gpus() : pool.size();
 }
 
-LeaseTerms terms_for(const Facts& facts, const Demand& demand, const Holds& holds) {
+// What the settings ask of a lease, whatever is held for the process.
+Result<LeaseRequest> request_of_settings(Arena& arena, const Facts& facts) {
   const Settings& settings = facts.settings;
-  return {.pool = facts.pool.entries,
-          .demand = demand,
-          .holds = holds,
-          .prefers_fastest = facts.pool.needs_pci_order && !settings.set_by_user(Setting::devices),
-          .wait = settings.get<int64_t>(Setting::wait),
-          .announces_wait = settings.logs(LogLevel::warn)};
+  LeaseRequest request{
+      .pool = facts.pool.entries,
+      .prefers_fastest = facts.pool.needs_pci_order && !settings.set_by_user(Setting::devices),
+      .wait = settings.get<int64_t>(Setting::wait),
+      .announces_wait = settings.logs(LogLevel::warn)};
+  if (facts.plan.spreads && facts.plan.divides_lease()) return request;
+  request.min_free = settings.get<uint64_t>(Setting::min_free);
+  request.waits_for_squatters =
+      request.wait > 0 && !settings.is_set(Setting::min_free) && settings.memory() == 0;
+  if (facts.context.purpose == Purpose::hold_one_gpu) return request;
+  const Result<int> gpus = gpus_to_lease(arena, facts);
+  if (!gpus) return gpus.error();
+  request.gpus = *gpus;
+  request.share = settings.get<uint32_t>(Setting::share);
+  request.memory = settings.memory();
+  return request;
 }
 
-Refusal refusal_for(LeaseResult result) {
-  if (result == LeaseResult::busy || result == LeaseResult::timed_out) return Refusal::busy;
-  if (result == LeaseResult::cancelled) return Refusal::cancelled;
-  return result == LeaseResult::unusable_gpu ? Refusal::unusable_gpu : Refusal::other;
-}
-
-Assignment assignment_of(Arena& arena, const Grant& grant, const Demand& demand) {
-  if (!grant.has_gpus()) return Assignment::refusal(grant.error, refusal_for(grant.result));
-  assert(count_of(grant.positions) == demand.gpus || arena.exhausted());
+Assignment assignment_of(Arena& arena, const Grant& grant, const LeaseRequest& request) {
+  if (!grant.has_gpus()) return Assignment::refusal(grant.error, grant.result);
+  assert(count_of(grant.positions) == request.gpus || arena.exhausted());
   return {.reason = grant.result == LeaseResult::shared
                         ? "no GPU was free, so it shares the least used of its own job's or user's"
-                        : arena.concat("leased ", describe_demand(demand)),
+                        : arena.concat("leased ", request.describe()),
           .positions = grant.positions,
           .id = grant.id,
           .lease = grant.lease,
@@ -72,7 +69,7 @@ struct Job {
   Arena& arena;
   const Facts& facts;
   Leases& leases;
-  Demand demand;
+  const LeaseRequest& asked;
 
   const Settings& settings() const { return facts.settings; }
   bool is_automatic() const { return settings().policy() == Policy::automatic; }
@@ -90,15 +87,15 @@ struct Job {
   }
 
   // It still keeps off the GPUs of those who could lease, if it can read the directory.
-  Assignment beside_leases(const Diagnostic& cause, const LeaseTerms& terms) const {
-    const Grant unheld = leases.find_unheld(arena, facts, terms);
+  Assignment beside_leases(const Diagnostic& cause, const LeaseRequest& request) const {
+    const Grant unheld = leases.find_unheld(arena, facts, request);
     if (unheld.has_gpus()) return without_lease(cause, unheld.positions);
-    if (unheld.result != LeaseResult::cannot_store) return assignment_of(arena, unheld, demand);
-    return without_lease(cause, consecutive_positions(arena, 0, demand.gpus));
+    if (unheld.result != LeaseResult::cannot_store) return assignment_of(arena, unheld, request);
+    return without_lease(cause, consecutive_positions(arena, 0, request.gpus));
   }
 
-  Fellows fellows_for(const LeaseTerms& terms) const {
-    if (!facts.plan.spreads && (!is_automatic() || terms.wait > 0)) return Fellows::nobody;
+  Fellows whom_to_join() const {
+    if (!facts.plan.spreads && (!is_automatic() || asked.wait > 0)) return Fellows::nobody;
     if (scheduler_shares_gpus(facts.context)) return Fellows::anyone;
     if (facts.plan.spreads) return Fellows::same_pool;
     if (settings().unranked() == Unranked::share) return Fellows::same_user;
@@ -106,43 +103,35 @@ struct Job {
   }
 
   // A worker's claim only counts it, so it is as small as a share can be, and any number of them fit.
-  Assignment spread_within_holds(LeaseTerms terms) const {
-    terms.is_sublease = terms.takes_least_used = true;
-    terms.demand = {.share = kWholeGpu / 1000};
-    const Grant grant = leases.take(arena, facts, terms);
-    if (!grant.has_gpus()) {
-      const Span<int> own = terms.holds.positions;
-      return without_lease(grant.error, own.subspan(facts.context.pid % own.size(), 1));
-    }
-    Assignment assignment = assignment_of(arena, grant, terms.demand);
+  Assignment spread_within(const Holds& holds) const {
+    const LeaseRequest request{.share = kWholeGpu / 1000,
+                               .kind = lease::Kind::sublease,
+                               .pool = asked.pool,
+                               .holds = holds,
+                               .takes_least_used = true};
+    const Grant grant = leases.take(arena, facts, request);
+    if (!grant.has_gpus())
+      return without_lease(grant.error,
+                           holds.positions.subspan(facts.context.pid % holds.positions.size(), 1));
+    Assignment assignment = assignment_of(arena, grant, request);
     assignment.reason = "the least used of its job's GPUs";
     return assignment;
   }
 
-  // The GPUs are the script's already, so whatever runs on them is no reason to wait.
-  Demand demand_on(const Holds& holds) const {
-    Demand within = demand;
-    within.waits_for_squatters = false;
+  LeaseRequest request_with(const Holds& holds, int64_t waited) const {
+    LeaseRequest request = asked;
+    request.holds = holds;
+    if (waited > 0 && request.wait != kForever) request.wait = std::max<int64_t>(request.wait - waited, 1);
+    request.fellows = whom_to_join();
+    request.follows_holds = !facts.plan.divides_lease();
+    const int held = count_of(holds.positions);
+    if (held < request.gpus) return request;
     // A job that asks for nothing gets all that its script holds.
     const bool asks = settings().set_by_user(Setting::gpus) || settings().policy() == Policy::lock;
-    if (!asks || settings().gpus() <= 0) within.gpus = count_of(holds.positions);
-    if (!settings().set_by_user(Setting::share) && demand.memory == 0) within.share = holds.share;
-    return within;
-  }
-
-  LeaseTerms current_terms(int64_t waited) const {
-    LeaseTerms terms = terms_for(facts, demand, leases.find_holds(arena, facts));
-    if (waited > 0 && terms.wait != kForever) terms.wait = std::max<int64_t>(terms.wait - waited, 1);
-    terms.fellows = fellows_for(terms);
-    terms.follows_holds = !facts.plan.divides_lease();
-    const int held = count_of(terms.holds.positions);
-    if (held == facts.pool.size()) {
-      terms.is_sublease = true;
-      terms.demand = demand_on(terms.holds);
-    } else if (held >= demand.gpus) {
-      terms.from_holds = demand_on(terms.holds);
-    }
-    return terms;
+    request.gpus_from_holds = asks && settings().gpus() > 0 ? request.gpus : held;
+    request.share_from_holds =
+        settings().set_by_user(Setting::share) || request.memory > 0 ? request.share : holds.share;
+    return held == facts.pool.size() ? request.from_holds() : request;
   }
 
   Assignment with_note_on_missing_rank(Assignment assignment) const {
@@ -161,22 +150,23 @@ struct Job {
   Assignment lease() const {
     if (!facts.pool.identified()) {
       return is_automatic()
-                 ? without_lease(unidentified(arena, facts), consecutive_positions(arena, 0, demand.gpus))
+                 ? without_lease(unidentified(arena, facts), consecutive_positions(arena, 0, asked.gpus))
                  : Assignment::refusal(unidentified(arena, facts));
     }
     for (int64_t waited = 0;;) {
-      const LeaseTerms terms = current_terms(waited);
-      if (terms.holds.keep_numbering && is_automatic())
+      const Holds holds = leases.find_holds(arena, facts);
+      if (holds.keep_numbering && is_automatic())
         return {.outcome = Outcome::left_alone, .reason = "it has a CUDA device number from gpu_lock"};
-      if (facts.plan.spreads && !terms.holds.positions.empty()) return spread_within_holds(terms);
-      const Grant grant = leases.take(arena, facts, terms);
+      if (facts.plan.spreads && !holds.positions.empty()) return spread_within(holds);
+      const LeaseRequest request = request_with(holds, waited);
+      const Grant grant = leases.take(arena, facts, request);
       waited += grant.waited;
       if (grant.result == LeaseResult::holds_changed) continue;
-      if (terms.is_sublease) return assignment_of(arena, grant, terms.demand);
-      if (grant.is_from_holds) return assignment_of(arena, grant, terms.from_holds.value_or(demand));
+      if (request.is_sublease()) return assignment_of(arena, grant, request);
+      if (grant.is_from_holds) return assignment_of(arena, grant, request.from_holds());
       if (grant.result == LeaseResult::cannot_store && is_automatic())
-        return beside_leases(grant.error, terms);
-      return with_note_on_missing_rank(assignment_of(arena, grant, demand));
+        return beside_leases(grant.error, request);
+      return with_note_on_missing_rank(assignment_of(arena, grant, request));
     }
   }
 };
@@ -206,20 +196,20 @@ Assignment with_settings_not_applied(Arena& arena, const Facts& facts, Assignmen
 }
 
 // A script asks for a hold outright, so it gets one or is refused.
-Assignment hold_for_script(Arena& arena, const Facts& facts, Leases& leases, const Demand& demand) {
+Assignment hold_for_script(Arena& arena, const Facts& facts, Leases& leases, LeaseRequest request) {
   if (!facts.pool.identified()) return Assignment::refusal(unidentified(arena, facts));
-  const LeaseTerms terms = terms_for(facts, demand, leases.find_holds(arena, facts));
-  return assignment_of(arena, leases.take(arena, facts, terms), demand);
+  request.holds = leases.find_holds(arena, facts);
+  return assignment_of(arena, leases.take(arena, facts, request), request);
 }
 
 }  // namespace
 
 Assignment lease_gpus(Arena& arena, const Facts& facts, Leases& leases) {
   assert(wants_lease(facts));
-  const Result<Demand> demand = demand_of(arena, facts);
-  if (!demand) return Assignment::refusal(demand.error());
-  if (facts.plan.action == Action::hold) return hold_for_script(arena, facts, leases, *demand);
-  Assignment leased = Job{arena, facts, leases, *demand}.lease();
+  const Result<LeaseRequest> request = request_of_settings(arena, facts);
+  if (!request) return Assignment::refusal(request.error());
+  if (facts.plan.action == Action::hold) return hold_for_script(arena, facts, leases, *request);
+  Assignment leased = Job{arena, facts, leases, *request}.lease();
   leased.may_overlap = facts.plan.spreads;
   if (facts.plan.spreads) return leased;
   return with_settings_not_applied(arena, facts, with_view(arena, facts, leased));
@@ -234,7 +224,7 @@ Assignment rejoin_lease(Arena& arena, const Facts& facts, Leases& leases, Assign
   const string_view gpu = facts.plan.record ? facts.plan.record->assigned : "";
   return Assignment::refusal(
       diagnose(arena, msg::kLeaseLost, {gpu, rejoining.rival, facts.context.vendor->list_variable}),
-      Refusal::busy);
+      LeaseResult::busy);
 }
 
 }  // namespace gpushim

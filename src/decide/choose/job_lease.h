@@ -1,4 +1,4 @@
-// Assignments that involve the lease directory. This is where settings become the terms of a lease.
+// Assignments that involve the lease directory. This is where settings become a request for a lease.
 #pragma once
 
 #include "decide/choose/leases.h"

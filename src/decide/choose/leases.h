@@ -2,8 +2,8 @@
 #pragma once
 
 #include "decide/choose/assignment.h"
+#include "model/lease_request.h"
 #include "model/meeting.h"
-#include "model/terms.h"
 
 namespace gpushim {
 
@@ -19,10 +19,10 @@ class Leases {
   virtual bool is_live(Arena& arena, const Facts& facts, const Record& record) = 0;
   // The pool must be identified.
   virtual Holds find_holds(Arena& arena, const Facts& facts) = 0;
-  // Waits, if the terms say so.
-  virtual Grant take(Arena& arena, const Facts& facts, const LeaseTerms& terms) = 0;
+  // Waits, if the request say so.
+  virtual Grant take(Arena& arena, const Facts& facts, const LeaseRequest& request) = 0;
   // The GPUs that take() would give now, for a process that can read the directory but not write to it.
-  virtual Grant find_unheld(Arena& arena, const Facts& facts, const LeaseTerms& terms) = 0;
+  virtual Grant find_unheld(Arena& arena, const Facts& facts, const LeaseRequest& request) = 0;
   // Makes this process one more holder of the assignment's inherited lease.
   virtual Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) = 0;
   // Tells the launch's other ranks this one's CPUs, and waits a short while for theirs.

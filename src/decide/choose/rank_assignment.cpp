@@ -77,7 +77,7 @@ Map map_wanted(const Ranking& r) {
 
 Result<Placement> set_up_placement(const Ranking& r) {
   Placement placement{r.pool().size(), r.task.pool_is_partial ? 0 : r.rank.size, gpus_wanted(r),
-                      map_wanted(r), r.settings().text(Setting::map)};
+                      map_wanted(r),   r.settings().text(Setting::map),          r.pool().spelled};
   if (placement.gpus == kAllGpus)
     return Placement{placement.pool_size, placement.local_size, placement.pool_size};
   if (placement.gpus == kSplitGpus) {
@@ -87,20 +87,6 @@ Result<Placement> set_up_placement(const Ranking& r) {
   }
   if (placement.gpus > placement.pool_size) return too_few_gpus(r.arena, r.facts, placement.gpus);
   return placement;
-}
-
-Diagnostic describe_fault(const Ranking& r, const Placement& placement, const Placed& placed) {
-  switch (placed.fault) {
-    case PlacementFault::none: break;
-    case PlacementFault::list_too_short:
-      return diagnose(r.arena, msg::kMapTooShort, {placement.list, r.rank.number, placement.gpus});
-    case PlacementFault::position_repeated:
-      return diagnose(r.arena, msg::kMapRepeats, {placement.list, r.rank.number});
-    case PlacementFault::position_outside_pool:
-      return diagnose(r.arena, msg::kMapOutsidePool,
-                      {placement.list, placed.positions.back(), r.pool().spelled, placement.pool_size - 1});
-  }
-  return {};
 }
 
 // Meets the launch's other ranks, if their CPUs can make a difference. Empty if the ranks go in order
@@ -141,12 +127,13 @@ struct RankGroups {
   Placement placement;
   Span<Seat> seats;  // where --map closest applies
 
-  Placed of(int rank) const {
+  // With an error, the value is empty.
+  Result<Span<int>> of(int rank) const {
     if (seats.empty())
       return place_rank(r.arena, placement, placement.map == Map::cyclic ? rank + r.rank.before : rank);
     const auto seat = std::ranges::find(seats, rank + r.rank.before, &Seat::rank);
-    if (seat == seats.end()) return {};  // it has not come yet
-    return {consecutive_positions(r.arena, seat->group * placement.gpus, placement.gpus)};
+    if (seat == seats.end()) return Span<int>();  // it has not come yet
+    return consecutive_positions(r.arena, seat->group * placement.gpus, placement.gpus);
   }
 
   // As many as there are, or else as could be.
@@ -157,10 +144,7 @@ struct RankGroups {
 
   Span<Span<int>> all() const {
     List<Span<int>> gpus(r.arena);
-    for (int rank = 0; rank < std::min<int>(ranks(), kMaxCpus); ++rank) {
-      const Placed theirs = of(rank);
-      gpus.push(theirs.fault == PlacementFault::none ? theirs.positions : Span<int>());
-    }
+    for (int rank = 0; rank < std::min<int>(ranks(), kMaxCpus); ++rank) gpus.push(*of(rank));
     return gpus;
   }
 };
@@ -171,8 +155,7 @@ Result<Span<int>> order_by_rank(const RankGroups& groups) {
   // Without a size, a list says how many ranks there are.
   const int ranks = groups.placement.map == Map::list && r.rank.size == 0 ? int{kMaxGpus} : groups.ranks();
   for (int rank = 0; rank < std::min<int>(ranks, kMaxGpus); ++rank) {
-    const Placed theirs = groups.of(rank);
-    if (theirs.fault == PlacementFault::none && !order.seat(rank, theirs.positions))
+    if (!order.seat(rank, *groups.of(rank)))
       return diagnose(r.arena, msg::kMapHasNoOrder,
                       {r.settings().text(Setting::map), rank, order.slot_of(rank)});
   }
@@ -244,22 +227,22 @@ Assignment place_by_rank(Arena& arena, const Facts& facts, const Rank& rank, Lea
   if (!seats.empty()) reason << ", closest to its CPUs";
   if (!seats.empty() && count_of(seats) < placement.local_size)
     reason << ", having heard from " << seats.size() - 1 << " other rank(s)";
-  const Placed placed = groups.of(rank.number);
-  if (const Diagnostic fault = describe_fault(r, placement, placed)) return Assignment::refusal(fault);
-  if (placed.positions.empty())
+  const Result<Span<int>> own = groups.of(rank.number);
+  if (!own) return Assignment::refusal(own.error());
+  if (own->empty())
     return {
         .outcome = Outcome::left_alone, .reason = reason << ", which --map gives no GPU", .hides_gpus = true};
 
   Result<Span<int>> shown = Span<int>();
   if (r.sees_by_rank()) shown = order_by_rank(groups);
-  if (facts.settings.view() == View::first) shown = own_first(arena, placed.positions, facts.pool.size());
+  if (facts.settings.view() == View::first) shown = own_first(arena, *own, facts.pool.size());
   if (!shown) return Assignment::refusal(shown.error());
   const bool is_crowded = placement.is_crowded(rank.on_node());
   const bool names_sharing =
       facts.settings.set_by_user(Setting::map) && (is_crowded || placement.map != Map::closest);
   return finish(r,
                 {.reason = reason,
-                 .positions = placed.positions,
+                 .positions = *own,
                  .shown = *shown,
                  .exclusive_ranks = placement.groups(),
                  .means_to_share = names_sharing || gpus_wanted(r) == kAllGpus || r.task.pool_is_partial,

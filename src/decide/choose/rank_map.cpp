@@ -2,37 +2,38 @@
 
 #include <cassert>
 
+#include "base/catalogue.h"
 #include "model/index_ranges.h"
 #include "model/pool.h"
 
 namespace gpushim {
 namespace {
 
-Placed place_by_list(Arena& arena, const Placement& placement, int rank) {
+Result<Span<int>> place_by_list(Arena& arena, const Placement& placement, int rank) {
   int64_t to_skip = int64_t{rank} * placement.gpus;
   List<int> positions(arena);
-  PlacementFault fault = PlacementFault::list_too_short;
+  bool is_complete = false;
+  Diagnostic fault;
   for_each_item(placement.list, [&](const ListItem& item) {
     if (to_skip > 0) {
       to_skip -= item.is_dash() ? placement.gpus : 1;  // one dash is all of its rank's entry
       return true;
     }
     if (item.is_dash()) {
-      if (positions.empty()) fault = PlacementFault::none;
+      is_complete = positions.empty();
       return false;
     }
-    const bool repeated = contains(positions, item.index);
+    if (contains(positions, item.index)) fault = diagnose(arena, msg::kMapRepeats, {placement.list, rank});
+    if (item.index >= placement.pool_size)
+      fault = diagnose(arena, msg::kMapOutsidePool,
+                       {placement.list, item.index, placement.pool, placement.pool_size - 1});
     positions.push(item.index);
-    if (repeated) {
-      fault = PlacementFault::position_repeated;
-    } else if (item.index >= placement.pool_size) {
-      fault = PlacementFault::position_outside_pool;
-    } else if (count_of(positions) == placement.gpus) {
-      fault = PlacementFault::none;
-    }
-    return fault == PlacementFault::list_too_short;
+    is_complete = count_of(positions) == placement.gpus;
+    return !is_complete && !fault;
   });
-  return {positions, fault};
+  if (fault) return fault;
+  if (!is_complete) return diagnose(arena, msg::kMapTooShort, {placement.list, rank, placement.gpus});
+  return Span<int>(positions);
 }
 
 }  // namespace
@@ -47,9 +48,9 @@ int Placement::group_in_order(int rank) const {
   return neighbours_pair_up ? static_cast<int>(int64_t{rank} * groups() / local_size) : rank % groups();
 }
 
-Placed place_rank(Arena& arena, const Placement& placement, int rank) {
+Result<Span<int>> place_rank(Arena& arena, const Placement& placement, int rank) {
   if (placement.map == Map::list) return place_by_list(arena, placement, rank);
-  return {consecutive_positions(arena, placement.group_in_order(rank) * placement.gpus, placement.gpus)};
+  return consecutive_positions(arena, placement.group_in_order(rank) * placement.gpus, placement.gpus);
 }
 
 }  // namespace gpushim

@@ -12,6 +12,7 @@ struct Placement {
   int gpus = 1;        // for each rank; at most pool_size
   Map map = Map::block;
   string_view list = {};  // for Map::list
+  string_view pool = {};  // as it is spelled, for messages
 
   // How many ranks can have GPUs of their own.
   int groups() const { return pool_size / gpus; }
@@ -21,16 +22,9 @@ struct Placement {
   bool is_crowded(int rank) const { return (local_size > 0 ? local_size : rank + 1) > groups(); }
 };
 
-enum class PlacementFault { none, list_too_short, position_outside_pool, position_repeated };
-
-struct Placed {
-  Span<int> positions;  // none for a dash in the list. With a fault, the last is the one at fault.
-  PlacementFault fault = PlacementFault::none;
-};
-
 // What `--gpus split` gives each of `local_size` ranks.
 int even_split(int pool_size, int local_size);
-// Map::closest is placed as Map::block here; see closest.h.
-Placed place_rank(Arena& arena, const Placement& placement, int rank);
+// None for a dash in the list. Map::closest is placed as Map::block here; see closest.h.
+Result<Span<int>> place_rank(Arena& arena, const Placement& placement, int rank);
 
 }  // namespace gpushim

@@ -65,7 +65,8 @@ class Rocr final : public session::HookedDriver {
     if (!binding.assignment.is_assigned() || !callers_list_) return;
     const Context& context = binding.facts.context;
     const Gpus wanted = gpus_numbered(arena, context, binding.effects.visible);
-    const Gpus fitted = fit_under(arena, in_kernels_order(arena, context.listed_gpus), wanted, *callers_list_);
+    const Gpus fitted =
+        fit_under(arena, in_kernels_order(arena, context.listed_gpus), wanted, *callers_list_);
     const size_t shown = select_as_hip(arena, fitted, *callers_list_).gpus.size();
     is_refused_ = fitted.empty();
     if (is_refused_ || (shown > wanted.size() && binding.facts.settings.logs(LogLevel::warn)))
@@ -154,7 +155,7 @@ Status init(void* target, const void* caller) {
     const QuietLookups quiet;
     return Rocr(arena, reinterpret_cast<Init>(target), caller);
   }();
-  return session::bind_and_start(rocr) == session::Verdict::go_on ? rocr.result() : kOutOfResources;
+  return is_failure(session::bind_and_start(rocr)) ? kOutOfResources : rocr.result();
 }
 
 Status init_fetched() { return init(fetched_target, __builtin_return_address(0)); }

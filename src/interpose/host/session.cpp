@@ -84,10 +84,7 @@ class LoadingProcess final : public Subject {
   Context observe(Arena& arena) override {
     return gpushim::observe(arena, current_environment(), program_, Stage::load, false);
   }
-  Entry begin_change(const Facts& /*facts*/) override {
-    lock_.emplace();
-    return Entry::entered;
-  }
+  void begin_change(const Facts& /*facts*/) override { lock_.emplace(); }
   void end_change(const Facts& /*facts*/) override { lock_.reset(); }
 
   bool apply(Arena& arena, const Binding& binding) override {
@@ -124,12 +121,10 @@ class RunningProcess final : public Subject {
     return context;
   }
 
-  Entry begin_change(const Facts& /*facts*/) override {
-    lock_.emplace();
-    if (bindings != bindings_seen_) return Entry::overtaken;
-    return lease::Interruption::count() == interruptions_seen_ ? Entry::entered : Entry::interrupted;
-  }
+  void begin_change(const Facts& /*facts*/) override { lock_.emplace(); }
   void end_change(const Facts& /*facts*/) override { lock_.reset(); }
+  bool is_overtaken() const override { return bindings != bindings_seen_; }
+  bool is_interrupted() const override { return lease::Interruption::count() != interruptions_seen_; }
 
   bool apply(Arena& arena, const Binding& binding) override {
     if (!gpushim::apply(arena, binding.facts, binding.effects)) return false;
@@ -184,13 +179,12 @@ void bind_at_load(const Program& program) {
 }
 
 // A refusal has been printed already.
-Verdict verdict_on(Arena& arena, const Binding* binding) {
-  if (binding != nullptr)
-    return binding->assignment.outcome == Outcome::refused ? Verdict::refused : Verdict::go_on;
+Outcome outcome_of(Arena& arena, const Binding* binding) {
+  if (binding != nullptr) return binding->assignment.outcome;
   const Lock lock;
   remember_refusal(arena, Assignment::refusal(
                               {msg::kOutOfMemory.code, msg::kOutOfMemory.cause, msg::kOutOfMemory.remedy}));
-  return Verdict::out_of_memory;
+  return Outcome::out_of_memory;
 }
 
 // Only the first thread's check counts, since the driver cannot change afterwards.
@@ -228,16 +222,16 @@ bool should_bind_for(const Vendor& vendor) {
   return false;
 }
 
-Verdict bind_and_check(HookedDriver& driver, bool is_late) {
+Outcome bind_and_check(HookedDriver& driver, bool is_late) {
   sys::Scratch arena;
   RunningProcess host(&driver.vendor(), &driver, is_late);
   const Binding* binding = bind_host(arena, host);
-  const Verdict verdict = verdict_on(arena, binding);
-  if (binding == nullptr || !host.has_running_driver()) return verdict;
+  const Outcome outcome = outcome_of(arena, binding);
+  if (binding == nullptr || !host.has_running_driver()) return outcome;
   // A later round can refuse a process whose driver an earlier one has started. No retry can mend that.
-  if (verdict == Verdict::refused) agreement = Agreement::wrong;
+  if (outcome == Outcome::refused) agreement = Agreement::wrong;
   settle(arena, *binding);
-  return agreement == Agreement::wrong ? Verdict::refused : Verdict::go_on;
+  return agreement == Agreement::wrong ? Outcome::refused : outcome;
 }
 
 }  // namespace
@@ -271,7 +265,7 @@ void bind_now() {
   sys::Scratch arena;
   RunningProcess host(nullptr);
   // The driver may be running already, and must then be checked anew.
-  if (verdict_on(arena, bind_host(arena, host)) == Verdict::go_on) agreement = Agreement::unchecked;
+  if (!is_failure(outcome_of(arena, bind_host(arena, host)))) agreement = Agreement::unchecked;
 }
 
 bool bind_inside_driver() {
@@ -282,7 +276,7 @@ bool bind_inside_driver() {
   sys::Scratch arena;
   RunningProcess host(&default_vendor());
   const Binding* binding = bind_host(arena, host);
-  if (verdict_on(arena, binding) != Verdict::go_on) return false;
+  if (is_failure(outcome_of(arena, binding))) return false;
   MpsClient(arena, *binding).leave_to_program();
   if (const auto expected = expect_of_driver(arena, binding->facts, binding->assignment, binding->effects)) {
     const Lock lock;
@@ -291,17 +285,17 @@ bool bind_inside_driver() {
   return true;
 }
 
-Verdict bind_and_start(HookedDriver& driver) {
+Outcome bind_and_start(HookedDriver& driver) {
   const Reentry reentry;
   if (!reentry && !is_privileged() && should_bind_for(driver.vendor())) {
-    if (agreement == Agreement::wrong) return Verdict::refused;
+    if (agreement == Agreement::wrong) return Outcome::refused;
     // Only a driver that no thread of ours has started can have been started early.
     if (agreement == Agreement::unchecked)
       return bind_and_check(driver, driver.is_running() && !is_started_by_us);
     late_list::check();
   }
   driver.start();
-  return Verdict::go_on;
+  return Outcome::left_alone;
 }
 
 Agreement settle_agreement(HookedDriver& driver) {
@@ -309,7 +303,7 @@ Agreement settle_agreement(HookedDriver& driver) {
   const Reentry reentry;
   if (reentry || is_privileged() || !driver.is_running() || !should_bind_for(driver.vendor()))
     return Agreement::exact;
-  return bind_and_check(driver, true) == Verdict::go_on ? agreement.load() : Agreement::wrong;
+  return is_failure(bind_and_check(driver, true)) ? Agreement::wrong : agreement.load();
 }
 
 Span<int> presented_ordinals() { return presented; }

@@ -22,12 +22,6 @@ class HookedDriver {
   ~HookedDriver() = default;
 };
 
-enum class Verdict {
-  go_on,  // the program gets the driver's own answer
-  refused,
-  out_of_memory,
-};
-
 // Step 1, ahead of its time, for a rank whose CPUs matter. Other libraries' constructors size their thread
 // pools by those, and OpenMP's even pins the process. It may be called many times.
 void before_constructors();
@@ -38,8 +32,9 @@ void bind_now();
 // Step 2, in a driver that has got past the other hooks and is about to read its list. False if the process
 // is refused, so that the driver must be shown no GPU.
 bool bind_inside_driver();
-// Step 2. With Verdict::go_on, driver.start() has been called.
-Verdict bind_and_start(HookedDriver& driver);
+// Step 2. Unless it is a failure, driver.start() has been called, and the program gets the driver's own
+// answer.
+Outcome bind_and_start(HookedDriver& driver);
 // Step 3: how to show a driver that may have been started without gpushim seeing it. It never starts one.
 Agreement settle_agreement(HookedDriver& driver);
 // Once that has said `filtered`: the driver's numbers of the GPUs to show.

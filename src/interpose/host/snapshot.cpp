@@ -50,7 +50,7 @@ void remember_refusal(Arena& arena, const Assignment& refusal) {
   const string_view error = line.empty() ? refusal.error.cause : line;  // with no memory to join its parts
   if (error != snapshot().error) print_line(error);
   publish({.outcome = Outcome::refused,
-           .is_busy = refusal.refused_for == Refusal::busy,
+           .is_busy = refusal.is_busy(),
            .error = error,
            .record = snapshot().record});
 }

@@ -59,11 +59,9 @@ void notice_device_request(int ordinal, CUresult result) {
 
 CUresult init(const Driver& driver, decltype(&cuInit) next, unsigned flags) {
   Cuda cuda(driver, next, flags);
-  switch (session::bind_and_start(cuda)) {
-    case session::Verdict::refused: return CUDA_ERROR_NO_DEVICE;
-    case session::Verdict::out_of_memory: return CUDA_ERROR_OUT_OF_MEMORY;
-    case session::Verdict::go_on: break;
-  }
+  const Outcome outcome = session::bind_and_start(cuda);
+  if (is_failure(outcome))
+    return outcome == Outcome::refused ? CUDA_ERROR_NO_DEVICE : CUDA_ERROR_OUT_OF_MEMORY;
   contexts::check_at_exit(driver);
   return cuda.result();
 }

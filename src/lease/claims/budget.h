@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::lease {
 

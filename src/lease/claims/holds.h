@@ -1,7 +1,7 @@
 // The GPUs that `gpushim acquire` or gpu_lock holds for a process, or for a script that started it.
 #pragma once
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::lease {
 

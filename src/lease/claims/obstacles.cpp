@@ -40,11 +40,11 @@ const Entry* holder_of(const Uuid& gpu, const Ledger& ledger) {
   return holder;
 }
 
-string_view describe_shortage(Arena& arena, const Demand& demand, const Availability& gpu) {
-  if (gpu.is_squatted(demand))
+string_view describe_shortage(Arena& arena, const LeaseRequest& request, const Availability& gpu) {
+  if (gpu.is_squatted(request))
     return "more than half full of work that has no lease (--min-free SIZE overrides that)";
-  if (!gpu.lacks_memory(demand)) return "promised to an earlier waiter";
-  return arena.concat("has ", gpu.memory_left(demand) >> 20, " MiB free",
+  if (!gpu.lacks_memory(request)) return "promised to an earlier waiter";
+  return arena.concat("has ", gpu.memory_left(request) >> 20, " MiB free",
                       gpu.memory_promised > 0 ? " beyond its promises" : "");
 }
 
@@ -83,7 +83,7 @@ string_view describe_holder(Arena& arena, const Ledger& ledger, const Entry& ent
   return text;
 }
 
-string_view describe_obstacles(Arena& arena, const Request& request, Span<Availability> gpus,
+string_view describe_obstacles(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
                                const Ledger& ledger) {
   constexpr int kMostObstacles = 3;
   constexpr int kMostGpus = 8;
@@ -91,12 +91,11 @@ string_view describe_obstacles(Arena& arena, const Request& request, Span<Availa
   int unnamed = 0;
   for (int position = 0; position < count_of(gpus); ++position) {
     const Availability& gpu = gpus[position];
-    if (gpu.fits(request.demand) || (request.kind == Kind::sublease && gpu.excluded)) continue;
-    const bool has_room = gpu.leased + gpu.share_for(request.demand) <= kWholeGpu && !gpu.excluded;
-    const Entry* holder = has_room && gpu.lacks_memory(request.demand)
-                              ? nullptr
-                              : holder_of(request.pool[position].gpu->uuid, ledger);
-    const string_view reason = holder != nullptr ? "" : describe_shortage(arena, request.demand, gpu);
+    if (gpu.fits(request) || (request.is_sublease() && gpu.excluded)) continue;
+    const bool has_room = gpu.leased + gpu.share_for(request) <= kWholeGpu && !gpu.excluded;
+    const Entry* holder =
+        has_room && gpu.lacks_memory(request) ? nullptr : holder_of(request.pool[position].gpu->uuid, ledger);
+    const string_view reason = holder != nullptr ? "" : describe_shortage(arena, request, gpu);
     Obstacle* obstacle = std::find_if(obstacles.begin(), obstacles.end(), [&](const Obstacle& earlier) {
       return is_same_holder(earlier.holder, holder) && earlier.reason == reason;
     });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lease/claims/ledger.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "lease/rules/lease_choice.h"
 
 namespace gpushim::lease {
@@ -10,7 +10,7 @@ namespace gpushim::lease {
 // "alice (pid 12, python)"
 string_view describe_holder(Arena& arena, const Ledger& ledger, const Entry& entry);
 // "GPU 0,1 held by alice; GPU 2 has 512 MiB free". It stays short on any node.
-string_view describe_obstacles(Arena& arena, const Request& request, Span<Availability> gpus,
+string_view describe_obstacles(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
                                const Ledger& ledger);
 
 // For a ledger that has more than kMostClaims.

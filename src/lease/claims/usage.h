@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lease/claims/lease.h"
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::lease {
 

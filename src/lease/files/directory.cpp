@@ -4,7 +4,6 @@
 
 #include "base/catalogue.h"
 #include "known/schedulers/allocation.h"
-#include "node/system/process.h"
 
 namespace gpushim::lease {
 

@@ -3,7 +3,8 @@
 
 #include "base/sys.h"
 #include "lease/files/format.h"
-#include "model/pool.h"
+#include "model/lease_request.h"
+#include "node/system/process.h"
 
 namespace gpushim::lease {
 

@@ -2,22 +2,9 @@
 #pragma once
 
 #include "base/gpu.h"
+#include "model/claim.h"
 
 namespace gpushim::lease {
-
-// The numbers of the first three are in the record.
-enum class Kind {
-  job,          // held by the workload itself
-  sublease,     // a job's, on GPUs that its script holds
-  usage,        // a rank's use of a GPU, recorded without asking
-  hold,         // held by a keeper for another process
-  reservation,  // held by a keeper for a time
-  released,     // a hold or reservation that its keeper is about to drop
-  newer,        // of a later format
-  nameless,     // its file is gone, and its directory lock remains
-  blanket,      // some other program's lock on the directory, which may hide any number of leases
-  legacy,       // a symlink of the original gpu_lock
-};
 
 // As it is in file names and in JSON.
 string_view name_of(Kind kind);
@@ -77,27 +64,6 @@ constexpr int64_t slot_of(uint64_t id) { return static_cast<int64_t>(id % (1U <<
 inline int64_t lock_start(const Uuid& uuid, uint64_t id) {
   return (key_of(uuid) << kSlotBits | slot_of(id)) << kShareBits;
 }
-
-// A file's content. It may be missing, since a full file system takes names but no content.
-struct Details {
-  int pid = 0;
-  uint64_t pid_namespace = 0;
-  int64_t until = 0;             // Unix time at which a reservation ends; 0 for never
-  uint64_t seconds_allowed = 0;  // --time, which counts from the file's modification time
-  int gpus = 0;                  // what was asked for
-  uint32_t share = 0;
-  uint64_t min_free = 0;  // in bytes, like the next
-  uint64_t memory = 0;
-  uint64_t hold_tag = 0;         // of holds from which a waiter could be served
-  int64_t outer_uid = -1;        // its user, as seen from outside its user namespace
-  bool keeps_numbering = false;  // taken through gpu_lock, whose callers use the driver's device numbers
-  string_view user = {};
-  string_view name = {};        // --name
-  string_view allocation = {};  // the scheduler's job, or the container, that it belongs to
-  string_view job = {};         // the id that `gpushim run --detach` printed
-  string_view notebook = {};    // the file that Jupyter started this kernel for
-  string_view command = {};
-};
 
 constexpr size_t kLongestDetails = 1024;
 // A long command is cut short.

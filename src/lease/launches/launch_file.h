@@ -2,8 +2,8 @@
 // in one order, so all ranks agree on what came first. It is alive while a rank holds it, and is swept later.
 #pragma once
 
+#include "lease/files/directory.h"
 #include "lease/files/locked_file.h"
-#include "lease/files/request.h"
 
 namespace gpushim::lease {
 

@@ -1,7 +1,7 @@
 // The file in which the ranks of one launch tell each other their CPUs.
 #pragma once
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "model/meeting.h"
 
 namespace gpushim::lease {

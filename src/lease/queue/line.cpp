@@ -6,14 +6,13 @@ namespace {
 // A symlink to the latest ticket, which saves a newcomer from listing the line.
 constexpr const char* kLast = "last";
 
-FileName name_of_line(const Request& request) {
-  const Demand& demand = request.demand;
+FileName name_of_line(const LeaseRequest& request) {
   Text<160> asked;
-  asked << name_of(request.kind) << ' ' << demand.gpus << ' ' << demand.share << ' ' << demand.min_free << ' '
-        << (request.holds.has_any ? request.holds.tag : 0) << ' '
+  asked << name_of(request.kind) << ' ' << request.gpus << ' ' << request.share << ' ' << request.min_free
+        << ' ' << (request.holds.has_any ? request.holds.tag : 0) << ' '
         << (request.details.keeps_numbering ? 1 : 0);
-  asked << ' ' << demand.memory << ' ' << (demand.waits_for_squatters ? 1 : 0) << ' '
-        << request.details.hold_tag;
+  asked << ' ' << request.memory << ' ' << (request.waits_for_squatters ? 1 : 0) << ' '
+        << request.stored_details().hold_tag;
   uint64_t key = hash_text(asked);
   for (const PoolEntry& entry : request.pool) key = hash_text(entry.gpu->uuid, key);
   return (FileName(kLinePrefix) << sys::uid() << '.').hex(key, 16);
@@ -64,7 +63,7 @@ sys::Fd open_line(int directory, const char* name) {
   return sys::open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, directory);
 }
 
-bool has_line(const Directory& directory, const Request& request) {
+bool has_line(const Directory& directory, const LeaseRequest& request) {
   const sys::Fd line = open_line(directory.fd(), name_of_line(request).c_str());
   return line && owner_of_directory(line) == sys::uid() &&
          is_in_line(open_in(line.get(), read_last(line.get()).c_str()).get());
@@ -96,12 +95,12 @@ int sweep_line(int directory, const char* name) {
   return removed;
 }
 
-Place::Place(Arena& arena, const Directory& directory, const Request& request)
+Place::Place(Arena& arena, const Directory& directory, const LeaseRequest& request)
     : directory_(directory),
       request_(request),
       pool_(uuids_of(arena, request.pool)),
       line_name_(name_of_line(request)),
-      ticket_(arena, directory.fd(), pool_, request.details) {}
+      ticket_(arena, directory.fd(), pool_, request.stored_details()) {}
 
 Place::~Place() {
   sys::unlink(line_.get(), signal_of(ticket_.name()).c_str());
@@ -218,7 +217,7 @@ Standing Place::find_standing() {
 long Place::advance() {
   if (const long error = has_lost_files() ? restore() : ticket_.touch()) return error;
   const Standing before = std::exchange(standing_, find_standing());
-  if (standing_ == Standing::second && request_.demand.minds_memory()) {
+  if (standing_ == Standing::second && request_.minds_memory()) {
     // Only the first asks which GPUs have enough memory. The second copies its answer, or its own ticket
     // would keep the others from jobs that need less.
     sys::Scratch arena;

@@ -6,22 +6,24 @@
 // with the length of the queue.
 #pragma once
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 #include "lease/queue/ticket.h"
-#include "lease/rules/wait_steps.h"
 
 namespace gpushim::lease {
 
 // Whether this request would have to wait behind others of its line.
-bool has_line(const Directory& directory, const Request& request);
+bool has_line(const Directory& directory, const LeaseRequest& request);
 // Removes what dead waiters have left in the line with this name. Returns how many tickets that was.
 int sweep_line(int directory, const char* name);
 // For a directory that may be anyone's.
 sys::Fd open_line(int directory, const char* name);
 
+// A waiter's place in its line, which is one user's waiters who ask for the same thing.
+enum class Standing { behind, second, first };
+
 class Place {
  public:
-  Place(Arena& arena, const Directory& directory, const Request& request);
+  Place(Arena& arena, const Directory& directory, const LeaseRequest& request);
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
   ~Place();
@@ -48,7 +50,7 @@ class Place {
   Standing find_standing();
 
   const Directory& directory_;
-  const Request& request_;
+  const LeaseRequest& request_;
   Span<Uuid> pool_;
   FileName line_name_;
   sys::Fd line_;

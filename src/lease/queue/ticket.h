@@ -32,7 +32,6 @@ long cancel_ticket(int directory, const TicketName& name);
 // This process's own. It is in its line's directory, and once it is shown also in the lease directory.
 class Ticket {
  public:
-  // `details` must outlive it.
   Ticket(Arena& arena, int directory, Span<Uuid> pool, const Details& details)
       : directory_(directory), pool_(pool), details_(details), wanted_(arena, pool) {}
   Ticket(const Ticket&) = delete;
@@ -69,7 +68,7 @@ class Ticket {
   int line_ = -1;
   bool is_shown_ = false;
   Span<Uuid> pool_;
-  const Details& details_;
+  Details details_;
   List<Uuid> wanted_;
   TurnMark turn_;
   TicketName name_;

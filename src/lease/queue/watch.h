@@ -1,7 +1,7 @@
 // Tells the first waiter of a line when a lease or a ticket may have ended.
 #pragma once
 
-#include "lease/files/request.h"
+#include "lease/files/directory.h"
 
 namespace gpushim::lease {
 

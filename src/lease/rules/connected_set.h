@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "model/lease_request.h"
 
 namespace gpushim {
 
@@ -17,14 +18,6 @@ struct Connection {
     return 10'000 * direct_links + (common_bridges > 0 ? 100 + std::min(common_bridges, 9) : 0) +
            (same_socket ? 2 : 0) + (same_numa_node ? 1 : 0);
   }
-};
-
-// The score of every pair of GPUs. With no GPUs, all pairs are alike.
-struct Links {
-  int gpus = 0;
-  Span<int> scores = {};
-
-  int between(int a, int b) const { return gpus > 0 ? scores[a * gpus + b] : 0; }
 };
 
 // Adds `count` of the `candidates` to `chosen`, so that the set's pairs have the highest total score. Among

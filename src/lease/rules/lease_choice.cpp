@@ -43,23 +43,24 @@ Span<int> ascending(const List<int>& positions) {
 }  // namespace
 
 // A card of 40 GB is meant to hold four jobs of 10, although its driver keeps a little.
-uint64_t Availability::memory_left(const Demand& demand) const {
+uint64_t Availability::memory_left(const LeaseRequest& request) const {
   const uint64_t unlisted = load.unlisted_memory();
-  const bool is_drivers = demand.memory > demand.min_free && unlisted <= kMostMemoryOfIdleGpu;
+  const bool is_drivers = request.memory > request.min_free && unlisted <= kMostMemoryOfIdleGpu;
   const uint64_t free = load.memory_free + (is_drivers ? unlisted : 0);
   return free - std::min(free, memory_promised);
 }
 
 // The cost settles as many GPUs as it can, and the links choose among those that cost the same as the last.
-Span<int> choose_gpus(Arena& arena, const Demand& demand, Span<Availability> gpus, const Links& links) {
+Span<int> choose_gpus(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
+                      const Links& links) {
   List<int> candidates(arena);
   List<int> free(arena);
   for (int position = 0; position < count_of(gpus); ++position) {
-    if (gpus[position].fits(demand)) candidates.push(position);
+    if (gpus[position].fits(request)) candidates.push(position);
     if (gpus[position].leased == 0) free.push(position);
   }
   const auto cost_of = [&](int position) { return cost(gpus[position]); };
-  const List<int> cheapest = take_cheapest(arena, demand.gpus, candidates, cost_of);
+  const List<int> cheapest = take_cheapest(arena, request.gpus, candidates, cost_of);
   if (cheapest.empty()) return {};
   const auto last_cost = cost_of(cheapest[cheapest.size() - 1]);
   List<int> chosen(arena);
@@ -68,17 +69,18 @@ Span<int> choose_gpus(Arena& arena, const Demand& demand, Span<Availability> gpu
     if (cost_of(position) <= last_cost) (cost_of(position) < last_cost ? chosen : alike).push(position);
   }
   if (arena.exhausted()) return {};
-  add_connected_set(arena, links, alike, free, demand.gpus - count_of(chosen), chosen);
+  add_connected_set(arena, links, alike, free, request.gpus - count_of(chosen), chosen);
   return ascending(chosen);
 }
 
-Span<int> least_leased(Arena& arena, const Demand& demand, Span<Availability> gpus, Span<int> candidates) {
+Span<int> least_leased(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
+                       Span<int> candidates) {
   List<int> with_memory(arena);
   for (const int position : candidates) {
-    if (!gpus[position].lacks_memory(demand)) with_memory.push(position);
+    if (!gpus[position].lacks_memory(request)) with_memory.push(position);
   }
   return ascending(
-      take_cheapest(arena, demand.gpus, with_memory, [&](int position) { return gpus[position].leased; }));
+      take_cheapest(arena, request.gpus, with_memory, [&](int position) { return gpus[position].leased; }));
 }
 
 }  // namespace gpushim

@@ -3,11 +3,11 @@
 
 #include "base/monitor.h"
 #include "lease/rules/connected_set.h"
-#include "model/terms.h"
+#include "model/lease_request.h"
 
 namespace gpushim {
 
-// One position of the pool, as it stands for one demand.
+// One position of the pool, as it stands for one request.
 struct Availability {
   uint64_t leased = 0;    // in the units of kWholeGpu
   bool reserved = false;  // for the one who is asking
@@ -16,21 +16,26 @@ struct Availability {
   GpuLoad load = {};
   bool is_unasked = false;  // the monitor has yet to be asked for the load, and until then it passes for idle
   int slowness = 0;         // where its model first comes in the driver's order, on a node of mixed models
-  uint32_t share = 0;       // what the demand would take of it, if that is not the demand's own share
+  uint32_t share = 0;       // what the request would take of it, if that is not the request's own share
   uint64_t memory_promised = 0;      // to its leases, and not yet in use
   uint64_t memory_of_squatters = 0;  // other users' work without a lease
   bool has_only_joiners = false;     // whoever leased it has ended, and those who joined keep it
 
-  uint32_t share_for(const Demand& demand) const { return share > 0 ? share : demand.share; }
-  uint64_t memory_left(const Demand& demand) const;
-  bool is_squatted(const Demand& demand) const {
-    return demand.waits_for_squatters && memory_of_squatters > load.memory_total / 2;
+  uint32_t share_for(const LeaseRequest& request) const { return share > 0 ? share : request.share; }
+  uint64_t memory_left(const LeaseRequest& request) const;
+  bool is_squatted(const LeaseRequest& request) const {
+    return request.waits_for_squatters && memory_of_squatters > load.memory_total / 2;
   }
-  bool lacks_memory(const Demand& demand) const {
-    return !is_unasked && (memory_left(demand) < demand.memory_needed() || is_squatted(demand));
+  bool lacks_memory(const LeaseRequest& request) const {
+    return !is_unasked && (memory_left(request) < request.memory_needed() || is_squatted(request));
   }
-  bool fits(const Demand& demand) const {
-    return leased + share_for(demand) <= kWholeGpu && !excluded && !promised && !lacks_memory(demand);
+  bool fits(const LeaseRequest& request) const {
+    return leased + share_for(request) <= kWholeGpu && !excluded && !promised && !lacks_memory(request);
+  }
+  // Whether later waiters must leave it to this request. A GPU that is short of memory and has no lease to
+  // end might never do, so it is not kept from those who need less.
+  bool is_worth_waiting_for(const LeaseRequest& request) const {
+    return leased > 0 || !lacks_memory(request);
   }
   // A desktop that takes much memory counts too.
   bool used_without_lease() const {
@@ -38,10 +43,12 @@ struct Availability {
   }
 };
 
-// Positions in ascending order: as many as were demanded, or none.
-Span<int> choose_gpus(Arena& arena, const Demand& demand, Span<Availability> gpus, const Links& links = {});
+// Positions in ascending order: as many as were asked for, or none.
+Span<int> choose_gpus(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
+                      const Links& links = {});
 
 // The same among `candidates`, for a process that shares GPUs which have no room.
-Span<int> least_leased(Arena& arena, const Demand& demand, Span<Availability> gpus, Span<int> candidates);
+Span<int> least_leased(Arena& arena, const LeaseRequest& request, Span<Availability> gpus,
+                       Span<int> candidates);
 
 }  // namespace gpushim

@@ -35,4 +35,11 @@ Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own) {
   return ahead;
 }
 
+TurnMark next_turn(const TurnMark& current, int gpus_wanted, const TurnFacts& seen) {
+  if (current.is_overdue) return current;
+  const bool is_overdue = gpus_wanted > 1 && seen.was_passed;
+  const bool is_due = is_overdue || !seen.user_holds_any;
+  return {is_due ? std::min(current.since, seen.now) : TurnMark::kNotYet, is_overdue};
+}
+
 }  // namespace gpushim

@@ -27,4 +27,14 @@ struct Waiter {
 // for ever.
 Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own);
 
+// What the first of a line has seen in the ledger.
+struct TurnFacts {
+  bool was_passed;      // another user has taken a GPU since it became the first
+  bool user_holds_any;  // its own user
+  int64_t now;          // Unix time, in microseconds
+};
+// A waiter is due a GPU while its user holds none. One that wants several is overdue for good once it has
+// been passed, or smaller requests could pass it for ever.
+TurnMark next_turn(const TurnMark& current, int gpus_wanted, const TurnFacts& seen);
+
 }  // namespace gpushim
