@@ -64,6 +64,7 @@ def markdown_parts(tables: Table) -> dict[str, str]:
     launchers = [
         [row["name"], code(row["rank"]), code(row["size"]), ", ".join(map(code, row["programs"].split()))]
         for row in tables["launchers"]
+        if row["rank"] or row["programs"]
     ]
     commands = []
     for command in tables["commands"]:

@@ -7,6 +7,8 @@
 
 namespace gpushim {
 
+struct Rule;
+
 // The variables that gpushim sets for a launcher, where the user has not.
 struct Handover {
   List<Change>& changes;
@@ -66,6 +68,9 @@ struct Launcher {
   RankCount (*ranks_asked_for)(Arena&, const Context&) = nullptr;
   // Whether this process is a worker, whose GPUs the launcher chooses only after it has started.
   bool (*is_worker)(const Environment&) = nullptr;
+  // Rules for such workers, which come before any that look at ranks, and rules for processes without a rank.
+  Span<Rule> (*worker_rules)() = nullptr;
+  Span<Rule> (*unranked_rules)() = nullptr;
   // Called as the library loads into one of its programs or workers.
   void (*hand_over)(Arena&, const Context&, const Handover&) = nullptr;
 

@@ -289,6 +289,13 @@ Span<SettingSpec> setting_specs() { return kSpecs; }
 
 const SettingSpec& spec_of(Setting setting) { return kSpecs[static_cast<size_t>(setting)]; }
 
+bool Settings::asks_for_lease() const {
+  using enum Setting;
+  return !set_by_user(unranked) &&
+         std::ranges::any_of(std::array{gpus, devices, share, min_free, memory, wait},
+                             [&](Setting setting) { return set_by_user(setting); });
+}
+
 uint32_t Settings::users_digest() const {
   uint64_t digest = 0;
   for (const SettingSpec& spec : kSpecs) {

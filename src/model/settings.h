@@ -148,6 +148,8 @@ struct Settings {
   bool picks_nics() const { return get<Nearness>(Setting::nic) == Nearness::closest; }
   bool logs(LogLevel level) const { return get<LogLevel>(Setting::log) >= level; }
   string_view lock_dir() const { return is_set(Setting::lock_dir) ? text(Setting::lock_dir) : "/dev/shm"; }
+  // Whether the user has set what only a lease takes, which overrides the site's --unranked.
+  bool asks_for_lease() const;
   // Changes when the user changes a setting that moves ranks.
   uint32_t users_digest() const;
   // Also changes when a program starts for which the site's file has such a setting. It leaves out the site's

@@ -31,12 +31,12 @@ std::vector<RuleCase> rule_cases() {
       {"policy off inside a rank", {{mpi(1, 2) + list + "3,2", load}, {"GPUSHIM_POLICY=off"}}, left_alone, "3,2"},
       {"policy off", {{mpi(1, 4) + "GPUSHIM_POLICY=off GPUSHIM_MAP=zigzag"}}, left_alone, "unset"},
       {"exempt program", {{mpi(0, 4), load, "sh"}, {list + "2", Stage::init, "nvidia-cuda-mps-control -d"}}, left_alone, "2"},
-      {"launcher at cuInit", {{"", Stage::init, "mpirun -n 2 ./sim"}}, left_alone, "unset"},
-      {"profiler at cuInit", {{"GPUSHIM_POLICY=lock", Stage::init, "/opt/bin/nsys profile ./sim"}}, left_alone, "unset"},
+      {"launcher or profiler", {{"", Stage::init, "mpirun -n 2 ./sim"}}, left_alone, "unset"},
+      {"launcher or profiler", {{"GPUSHIM_POLICY=lock", Stage::init, "/opt/bin/nsys profile ./sim"}}, left_alone, "unset"},
       {"bad setting", {{mpi(1, 4) + "GPUSHIM_MAP=zigzag"}}, refused, "unset", "bad-setting"},
       {"run in front of srun", {{"GPUSHIM_POLICY=lock", Stage::exec, "srun ./sim", "node1", true}}, refused, "unset", "lease-before-srun"},
 
-      {"Ray has not chosen yet", {{ray + mpi(1, 4), load}}, deferred, "unset"},
+      {"rank", {{ray + mpi(1, 4), load}}, deferred, "unset"},
       {"Ray does not choose", {{ray + list + "0,1 RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES=1"}}, left_alone, "0,1"},
       {"CUDA before Ray's choice", {{"RAY_RAYLET_PID=0"}}, left_alone, "unset", "ray-has-not-chosen"},
       {"Ray hid the GPUs", {{ray + list}}, left_alone, "", "ray-hid-gpus"},
@@ -56,22 +56,22 @@ std::vector<RuleCase> rule_cases() {
 
       {"inner rank was bound too early", {lease_of_two, {mpi(0, 2), load, "sh"}, {"GPUSHIM_MAP=1,0"}}, assigned, "2"},
       {"rank was bound too early", {{mpi(1, 2), load, "sh"}, {"", load, "torchrun train.py"}}, assigned, "2,3"},
-      {"lock inside a rank, at load", {rank_of_two, {worker(1, 2) + "GPUSHIM_POLICY=lock", load}}, deferred, "2,3"},
+      {"lock within the parent's GPUs", {rank_of_two, {worker(1, 2) + "GPUSHIM_POLICY=lock", load}}, deferred, "2,3"},
       {"lock within the rank's pool", {{mpi(1, 2), load, "torchrun"}, {worker(1, 2), load}, {"GPUSHIM_POLICY=lock"}}, assigned, "2"},
       {"lock within the parent's GPUs", {{mpi(1, 2), load, "torchrun"}, {worker(1, 2) + "GPUSHIM_POLICY=lock"}}, assigned, "2"},
-      {"spread within a lease", {lease_of_two, {"GPUSHIM_UNRANKED=spread"}}, assigned, "1"},
+      {"part of a lease", {lease_of_two, {"GPUSHIM_UNRANKED=spread"}}, assigned, "1"},
       {"child of a spread process", {{list + "3,2 GPUSHIM_UNRANKED=spread"}, {}}, assigned, "3"},
-      {"part of a lease, before cuInit", {lease_of_two, {"GPUSHIM_GPUS=1", load}}, deferred, "1,2"},
+      {"part of a lease", {lease_of_two, {"GPUSHIM_GPUS=1", load}}, deferred, "1,2"},
       {"part of a lease", {lease_of_two, {"GPUSHIM_GPUS=1 GPUSHIM_DEVICES=2"}}, assigned, "2"},
       {"more than the lease has", {lease_of_two, {"GPUSHIM_GPUS=3"}}, refused, "1,2", "kept-other-count"},
       {"inherited assignment", {rank_of_two, {list + "1"}}, assigned, "2,3", "overruled"},
 
-      {"lock at load", {{mpi(1, 2) + "GPUSHIM_POLICY=lock", load}}, deferred, "unset"},
+      {"lock", {{mpi(1, 2) + "GPUSHIM_POLICY=lock", load}}, deferred, "unset"},
       {"lock", {{mpi(1, 2) + list + "3,2 GPUSHIM_POLICY=lock"}}, assigned, "3"},
       {"rank", {{mpi(1, 2) + list + "3,2", load}}, assigned, "2"},
-      {"no rank yet", {{"", load}}, deferred, "unset"},
-      {"rank variable unset", {{"GPUSHIM_RANK_VAR=MINE"}}, refused, "unset", "rank-variable-unset"},
-      {"rank policy without a rank", {{"GPUSHIM_POLICY=rank"}}, refused, "unset", "no-rank"},
+      {"no rank", {{"", load}}, deferred, "unset"},
+      {"rank is missing", {{"GPUSHIM_RANK_VAR=MINE"}}, refused, "unset", "rank-variable-unset"},
+      {"rank is missing", {{"GPUSHIM_POLICY=rank"}}, refused, "unset", "no-rank"},
       {"lone task with its own GPUs", {{list + "2,3 SLURM_LOCALID=0 SLURM_STEP_ID=0 SLURM_STEP_TASKS_PER_NODE=1 SLURM_GPUS_PER_TASK=2"}}, assigned, "2,3"},
       {"Spark's choice", {{list + "3,2 PYTHON_WORKER_FACTORY_SECRET=x"}}, assigned, "3,2"},
       {"Spark tells the task", {{"", Stage::init, "java org.apache.spark.executor.CoarseGrainedExecutorBackend"}}, left_alone, "unset"},
@@ -83,8 +83,11 @@ std::vector<RuleCase> rule_cases() {
 
 TEST(Rules, EachHasACase) {
   std::set<std::string> untested;
-  for (const Rule& rule : rules()) untested.emplace(rule.name);
-  EXPECT_EQ(untested.size(), rules().size()) << "two rules have one name";
+  HeapArena arena;
+  for (const RuleGroup& group : rule_groups(arena)) {
+    for (const Rule& rule : group.rules)
+      EXPECT_TRUE(untested.emplace(rule.name).second) << "two rules have one name";
+  }
   for (const RuleCase& expected : rule_cases()) {
     SCOPED_TRACE(expected.rule);
     untested.erase(expected.rule);

@@ -123,6 +123,7 @@ Json to_json(const Binding& r, const Findings& findings) {
           {"settings", settings_as_json(r)},
           {"rank", number_or_null(rank ? rank->number : -1)},
           {"rank_variables", ranks},
+          {"rule", r.facts.plan.rule->name},
           {"pool", pool},
           {"pool_source", text_or_null(pool.empty() ? "" : pool_source(r).code)},
           {"outcome", outcome_name(r.assignment.outcome)},
@@ -179,6 +180,11 @@ std::string to_text(const Binding& r, const Findings& findings) {
   add_step(steps, "Settings", describe_settings(r));
   add_step(steps, "Policy", {std::string(keyword_of(r.facts.settings, Setting::policy))});
   add_step(steps, "Rank", describe_ranks(r));
+  const Plan& plan = r.facts.plan;
+  add_step(steps, "Rule",
+           {plan.discarding_rule == nullptr
+                ? std::string(plan.rule->name)
+                : fmt::format("{}, then {}", plan.discarding_rule->name, plan.rule->name)});
   if (r.facts.pool.size() > 0) {
     add_step(steps, "Pool",
              {fmt::format("{}, from {}{}", r.facts.pool.spelled, pool_source(r).text,

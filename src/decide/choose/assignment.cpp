@@ -33,7 +33,7 @@ Assignment keep_inherited(Arena& arena, const Facts& facts, const Record& record
 }
 
 Assignment adopt_pool(Arena& arena, const Facts& facts) {
-  return {.reason = facts.plan.rule->reason,
+  return {.reason = facts.plan.reason,
           .positions = consecutive_positions(arena, 0, facts.pool.size()),
           .is_adopted = true,
           .may_overlap = true};
@@ -60,7 +60,7 @@ Assignment assign(Arena& arena, const Facts& facts, Leases& leases) {
   if (plan.action == Action::adopt) return with_identity(adopt_pool(arena, facts), facts);
   if (plan.action == Action::refuse) return Assignment::refusal(plan.diagnostic);
   return {.outcome = plan.action == Action::defer ? Outcome::deferred : Outcome::left_alone,
-          .reason = plan.rule->reason};
+          .reason = plan.reason};
 }
 
 Diagnostic too_few_gpus(Arena& arena, const Facts& facts, int wanted) {

@@ -5,6 +5,7 @@
 #include "base/catalogue.h"
 #include "decide/choose/nic_choice.h"
 #include "decide/effects/collisions.h"
+#include "decide/plan/classify.h"
 #include "known/launchers/table.h"
 #include "known/record_text.h"
 #include "known/schedulers/allocation.h"

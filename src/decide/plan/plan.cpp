@@ -2,6 +2,7 @@
 
 #include <cassert>
 
+#include "decide/plan/classify.h"
 #include "decide/pool/make_pool.h"
 #include "decide/pool/program_override.h"
 #include "known/launchers/table.h"
@@ -18,7 +19,8 @@ VisibleList list_from(PoolFrom from, const Inheritance& inherited) {
     case PoolFrom::list: break;
     case PoolFrom::assignment: return {record.assigned, record.pci_order};
     case PoolFrom::parents_list: return {record.visible, record.pci_order};
-    case PoolFrom::before_narrowing: return record.before;
+    case PoolFrom::before_narrowing:
+    case PoolFrom::parents_pool: return record.before;
     case PoolFrom::node: return {{}, inherited.list.pci_order};
   }
   return inherited.list;
@@ -63,21 +65,75 @@ void discard_record(const Rule& rule, const Settings& settings, Inheritance& inh
   inherited.rank_state = inherited.fresh_rank ? RankState::fresh : RankState::absent;
 }
 
+// The launcher that chooses this process's GPUs, unless the user has named a rank for it.
+const Launcher* launcher_of_worker(const Context& context, const Settings& settings) {
+  for (const Launcher& launcher : launchers()) {
+    if (launcher.has_worker(context.environment) && !settings.set_by_user(Setting::rank_var))
+      return &launcher;
+  }
+  return nullptr;
+}
+
+// Why the rule must not act before cuInit. Empty if it may act now.
+string_view reason_to_wait(Arena& arena, When when, const Rule& rule, const Situation& situation) {
+  const Stage stage = situation.context.stage;
+  // `exec --lock` leases at once, so that it can wait, and can report a refusal by its exit status.
+  if (when == When::at_once || stage == Stage::init || (stage == Stage::exec && situation.locks())) return {};
+  if (situation.worker_of != nullptr) return arena.concat(situation.worker_of->name, " assigns GPUs later");
+  if (when == When::at_init) return "no rank yet";
+  return rule.action == Action::lease ? "a lease waits for cuInit" : "";
+}
+
+struct Decision {
+  const Rule* rule = nullptr;
+  const Rule* discarding_rule = nullptr;
+  string_view reason_to_wait = {};
+};
+
+// Takes the first rule that applies. A rule may set the record aside instead, which changes `inherited`, and
+// the search then goes on from there.
+Decision find_rule(Arena& arena, const Situation& situation, Inheritance& inherited) {
+  Decision decision;
+  for (const RuleGroup& group : rule_groups(arena)) {
+    for (const Rule& rule : group.rules) {
+      if (!rule.applies(situation)) continue;
+      decision.rule = &rule;
+      decision.reason_to_wait = reason_to_wait(arena, group.when, rule, situation);
+      if (rule.action != Action::discard_record || !decision.reason_to_wait.empty()) return decision;
+      decision.discarding_rule = &rule;
+      discard_record(rule, situation.settings, inherited);
+    }
+  }
+  assert(arena.exhausted() && "the last rule always applies");
+  return {};
+}
+
+AssignedBy owner_of_pool(PoolFrom from, const Record& record) {
+  if (from == PoolFrom::assignment) return record.assigned_by;
+  return from == PoolFrom::parents_pool ? record.parent_assigned_by : AssignedBy::nothing;
+}
+
+// A daemon on another node passes on a record whose lease is elsewhere, so that its ranks can refuse.
+bool is_of_no_use(const Inheritance& inherited) {
+  return inherited.record_state == RecordState::foreign ? !inherited.lease_is_elsewhere
+                                                        : inherited.list_restored;
+}
+
 string_view who_needs_identity(const Settings& settings) {
   if (settings.map() == Map::closest) return "--map closest";
   return settings.binds_cpus() ? "--cpu-bind closest" : settings.picks_nics() ? "--nic closest" : "";
 }
 
-PoolQuery query_for(const Plan& plan, const Context& context, const Settings& settings,
+PoolQuery query_for(const Plan& plan, PoolFrom from, const Context& context, const Settings& settings,
                     const Inheritance& inherited) {
   // An assignment, or a launcher's choice for its worker, has been through --devices already.
   const bool is_new_pool = plan.action != Action::keep && plan.action != Action::look &&
                            plan.parent_assigned_by == AssignedBy::nothing && !plan.rule->for_worker;
-  return {.list = list_from(plan.rule->pool_from, inherited),
+  return {.list = list_from(from, inherited),
           .devices = is_new_pool || plan.divides_lease() ? settings.text(Setting::devices) : "",
           // If there is a record, a parent has chosen from them already.
           .devices_may_be_absent = !settings.is_firm(Setting::devices) || plan.record,
-          .written = written_list(plan.rule->pool_from, *context.vendor, inherited),
+          .written = written_list(from, *context.vendor, inherited),
           .for_lease = plan.action == Action::lease || plan.action == Action::hold,
           .keeps_to_allocation = is_new_pool,
           .identity_needed_by = plan.action == Action::place ? who_needs_identity(settings) : ""};
@@ -131,61 +187,42 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
 
 }  // namespace
 
-// Classifies what the process has inherited, and takes the first rule that applies. A rule may set the record
-// aside instead, and the search then goes on from there. The deciding rule says where the pool comes from,
-// and that in turn says which facts of the machine must be read.
+// The deciding rule says what to do and where the pool comes from, and that in turn says which facts of the
+// machine must be read.
 Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, const Settings& settings) {
   Inheritance inherited = classify(arena, context, evidence, settings);
-  const Situation situation{context, evidence, settings, inherited};
-  Plan plan;
-  for (plan.rule = rules().data();; ++plan.rule) {
-    assert(plan.rule <= &rules().back() && "the last rule always applies");
-    if (!plan.rule->applies(situation)) continue;
-    if (plan.rule->action != Action::discard_record) break;
-    plan.discarding_rule = plan.rule;
-    discard_record(*plan.rule, settings, inherited);
-  }
-  const Rule& rule = *plan.rule;
-  plan.action = rule.action;
-  if (rule.diagnose != nullptr) plan.diagnostic = rule.diagnose(arena, situation);
-  plan.scope = inherited.scope;
-  if (inherited.is_valid()) plan.record = inherited.record;
-  if (rule.reads_ranks) {
-    plan.rank_variables = inherited.variables.all;
-    plan.rank = inherited.fresh_rank;
-  }
-  if (rule.pool_from == PoolFrom::assignment) plan.parent_assigned_by = inherited.record.assigned_by;
-  if (rule.pool_from == PoolFrom::before_narrowing &&
-      (rule.action == Action::place || inherited.record.is_spread()))
-    plan.parent_assigned_by = inherited.record.parent_assigned_by;
-  if (inherited.rank_state == RankState::same &&
-      (rule.action == Action::place || rule.action == Action::lease) && rule.reads_ranks)
-    plan.rank = inherited.record.rank;
-  plan.spreads =
-      rule.action == Action::lease && !plan.rank && !rule.for_worker && spreads(context, settings) &&
-      (settings.set_by_user(Setting::unranked) || !plan.divides_lease() || inherited.record.is_spread());
-  if (context.sizes_job) plan.ranks_asked_for = ranks_asked_for(arena, context);
-  plan.pool = query_for(plan, context, settings, inherited);
-  plan.makes_pool = rule.action != Action::refuse && rule.action != Action::skip &&
-                    rule.action != Action::defer &&
-                    (rule.action != Action::keep || context.stage == Stage::init || plan.pool.written);
+  const Situation situation{context, evidence, settings, inherited, launcher_of_worker(context, settings)};
+  const Decision decision = find_rule(arena, situation, inherited);
+  if (decision.rule == nullptr) return {};
+  const Rule& rule = *decision.rule;
+  const bool waits = !decision.reason_to_wait.empty();
+  const PoolFrom from = waits ? PoolFrom::list : rule.pool_from;
+  const bool reads_ranks = rule.reads_ranks && !(waits && situation.worker_of != nullptr);
+  Plan plan{
+      .rule = &rule,
+      .discarding_rule = decision.discarding_rule,
+      .action = waits ? Action::defer : rule.action,
+      .reason = waits ? decision.reason_to_wait : rule.reason,
+      .diagnostic = !waits && rule.diagnose != nullptr ? rule.diagnose(arena, situation) : Diagnostic(),
+      .rank_variables = reads_ranks ? inherited.variables.all : Span<RankVariable>(),
+      .rank = reads_ranks ? inherited.rank() : std::nullopt,
+      .scope = inherited.scope,
+      .record = inherited.is_valid() ? std::optional(inherited.record) : std::nullopt,
+      .parent_assigned_by = owner_of_pool(from, inherited.record),
+      .spreads = rule.spreads != nullptr && rule.spreads(situation),
+      .ranks_asked_for = context.sizes_job ? ranks_asked_for(arena, context) : 0,
+      .restores_list = rule.undo == Undo::always || (rule.undo != Undo::never && inherited.list_restored),
+      .drops_record = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
+  plan.pool = query_for(plan, from, context, settings, inherited);
+  plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip && !waits &&
+                    (plan.action != Action::keep || context.stage == Stage::init || plan.pool.written);
   plan.needs = needs_for(plan, context, evidence, settings);
-
-  if (settings.policy() == Policy::off) {
-    plan.restores_list = plan.drops_record = rule.pool_from == PoolFrom::before_narrowing;
-    return plan;
-  }
-  plan.restores_list = inherited.list_restored;
-  // A daemon on another node passes on a record whose lease is elsewhere, so that its ranks can refuse.
-  plan.drops_record = inherited.record_state == RecordState::foreign ? !inherited.lease_is_elsewhere
-                                                                     : inherited.list_restored;
   return plan;
 }
 
 std::optional<Rank> own_rank(Arena& arena, const Context& context, const Settings& settings) {
   const Inheritance inherited = classify(arena, context, {}, settings);
-  if (inherited.rank_state == RankState::same) return inherited.record.rank;
-  return inherited.fresh_rank ? inherited.fresh_rank : inherited.variables.first_rank();
+  return inherited.rank() ? inherited.rank() : inherited.variables.first_rank();
 }
 
 }  // namespace gpushim

@@ -10,8 +10,9 @@ namespace gpushim {
 struct Plan {
   const Rule* rule = nullptr;             // the one that decided
   const Rule* discarding_rule = nullptr;  // the one that set a valid record aside before that
-  Action action = Action::refuse;
-  Diagnostic diagnostic = {};  // a refusal's error, or else a warning
+  Action action = Action::refuse;         // the rule's, unless it is too early for that
+  string_view reason = {};                // for people, where the action does not give one
+  Diagnostic diagnostic = {};             // a refusal's error, or else a warning
 
   Span<RankVariable> rank_variables = {};
   std::optional<Rank> rank = {};  // the rank to place, or that takes the lease

@@ -1,8 +1,7 @@
 #include "decide/plan/rules.h"
 
 #include "base/catalogue.h"
-#include "known/launchers/ray.h"
-#include "known/launchers/spark.h"
+#include "known/launchers/table.h"
 #include "known/programs/exemptions.h"
 #include "known/schedulers/slurm.h"
 #include "model/vendor.h"
@@ -15,18 +14,20 @@ using S = const Situation&;
 bool is_for(S s, Purpose purpose) { return s.context.purpose == purpose; }
 bool at_load(S s) { return s.context.stage == Stage::load; }
 bool at_init(S s) { return s.context.stage == Stage::init; }
-bool locks(S s) { return s.settings.policy() == Policy::lock; }
-bool list_is(S s, ListState state) { return s.inherited.is_valid() && s.inherited.list_state == state; }
-bool inherits_lease(S s) { return s.inherited.is_valid() && s.inherited.record.lease; }
 bool is_inner_rank(S s) { return s.inherited.record.parent_assigned_by != AssignedBy::nothing; }
 bool has_fresh_rank(S s) { return s.inherited.rank_state == RankState::fresh; }
 
-bool in_ray_worker(S s) {
-  return ray::is_worker(s.context.environment) && !s.settings.set_by_user(Setting::rank_var);
+// `gpushim run` takes the whole job's lease at this stage too, if the library cannot enter its program.
+bool spreads(S s) {
+  return s.settings.unranked() == Unranked::spread && at_init(s) && (s.context.in_library || !s.locks());
 }
 
-// Ray gives a job's entrypoint no list, and the ordinary rules then apply.
-bool ray_has_chosen(S s) { return in_ray_worker(s) && s.inherited.list.text; }
+bool spreads_without_rank(S s) { return spreads(s) && !s.inherited.rank(); }
+
+// A site's default must not take GPUs from a program that leased several for itself.
+bool spreads_at_users_word(S s) {
+  return spreads_without_rank(s) && s.settings.set_by_user(Setting::unranked);
+}
 
 // The rank was bound before these settings were made, before it was clear that it would start a launcher, or
 // before the driver had said which GPUs work.
@@ -34,7 +35,7 @@ bool was_bound_too_early(S s) {
   const AssignedBy assigned_by = s.inherited.record.assigned_by;
   const bool now_launches = s.context.program.is_launcher && assigned_by == AssignedBy::rank;
   return s.inherited.rank_state == RankState::same && assigned_by != AssignedBy::lease &&
-         list_is(s, ListState::unchanged) &&
+         s.inherited.list_is(ListState::unchanged) &&
          (s.inherited.settings_changed || now_launches || s.evidence.record_is_outdated);
 }
 
@@ -51,19 +52,24 @@ int count_asked_for(S s) {
 
 bool asks_for_part_of_lease(S s) { return count_asked_for(s) > 0 && count_asked_for(s) < count_leased(s); }
 
-// A site's default must not take GPUs from a program that leased several for itself.
 bool spreads_within_lease(S s) {
-  return spreads(s.context, s.settings) && s.settings.set_by_user(Setting::unranked) && count_leased(s) > 1 &&
-         !s.inherited.record.has_rank && !s.context.has_bound && list_is(s, ListState::unchanged);
+  return spreads_at_users_word(s) && count_leased(s) > 1 && !s.context.has_bound &&
+         s.inherited.list_is(ListState::unchanged);
 }
 
 // The policy has become `lock` since the process's GPUs were chosen by rank, so they are not leased.
-bool locks_inside_rank(S s) { return locks(s) && s.inherited.is_valid() && !inherits_lease(s); }
+bool locks_inside_rank(S s) { return s.locks() && s.inherited.is_valid() && !s.inherited.has_lease(); }
+
+// At load, a list that the program has changed is first overruled, or obeyed, like any other.
+bool leases_inside_rank(S s) {
+  return locks_inside_rank(s) &&
+         (!at_load(s) || has_fresh_rank(s) || s.inherited.list_is(ListState::unchanged));
+}
 
 // Its own `exec --lock` still leases for it, since that names this very program.
 bool is_left_exempt(S s) {
   const bool is_told_to_lease =
-      locks(s) && s.settings.set_by_user(Setting::policy) && !at_load(s) && !s.context.in_library;
+      s.locks() && s.settings.set_by_user(Setting::policy) && !at_load(s) && !s.context.in_library;
   return !is_told_to_lease && is_exempt(s.context.program, s.settings.text(Setting::exempt));
 }
 
@@ -71,7 +77,8 @@ bool inherits_rank_view(S s) { return s.inherited.is_valid() && s.inherited.reco
 
 bool was_narrowed_by_rank(S s) {
   const Record& record = s.inherited.record;
-  return list_is(s, ListState::unchanged) && record.has_rank && record.assigned_by != AssignedBy::lease;
+  return s.inherited.list_is(ListState::unchanged) && record.has_rank &&
+         record.assigned_by != AssignedBy::lease;
 }
 
 bool is_lone_bound_task(S s) {
@@ -79,25 +86,12 @@ bool is_lone_bound_task(S s) {
   const Value list = s.inherited.list.text;
   if (!rank || !list) return false;
   if (s.settings.set_by_user(Setting::gpus) || s.settings.set_by_user(Setting::devices)) return false;
-  if (spreads(s.context, s.settings) && s.settings.set_by_user(Setting::unranked)) return false;
+  if (spreads_at_users_word(s)) return false;
   if (count_entries(*list) > 1 && slurm::is_only_task_of_step(s.context)) return true;
   return rank->launcher->binding_of_task(s.context.environment, count_entries(*list)).is_bound;
 }
 
-// A user who sets these wants a lease, whatever the site's default for processes without a rank.
-bool asks_for_lease(S s) {
-  const Settings& settings = s.settings;
-  return !settings.set_by_user(Setting::unranked) &&
-         std::ranges::any_of(std::array{Setting::gpus, Setting::devices, Setting::share, Setting::min_free,
-                                        Setting::memory, Setting::wait},
-                             [&](Setting setting) { return settings.set_by_user(setting); });
-}
-
-bool is_left_to_spark(S s) {
-  return spark::runs_tasks(s.context) && !s.settings.set_by_user(Setting::unranked) && !asks_for_lease(s);
-}
-
-constexpr Rule kRules[] = {
+constexpr Rule kFirstRules[] = {
     // gpushim's own commands on leases.
     {.name = "hold for a script",
      .applies = [](S s) { return is_for(s, Purpose::hold) || is_for(s, Purpose::hold_one_gpu); },
@@ -119,28 +113,28 @@ constexpr Rule kRules[] = {
      .action = Action::skip,
      .reason = "the policy is off, so the rank has its pool back",
      .pool_from = PoolFrom::before_narrowing,
+     .undo = Undo::always,
      .reads_ranks = false},
     {.name = "policy off",
      .applies = [](S s) { return s.settings.policy() == Policy::off; },
      .action = Action::skip,
      .reason = "the policy is off",
+     .undo = Undo::never,
      .reads_ranks = false},
     {.name = "exempt program",
      .applies = is_left_exempt,
      .action = Action::skip,
      .reason = "the program is exempt",
      .reads_ranks = false},
-    {.name = "launcher at cuInit",
-     .applies = [](S s) { return s.context.program.is_launcher && at_init(s); },
-     .action = Action::skip,
-     .reason = "launchers keep every GPU for their ranks",
-     .reads_ranks = false},
-    // A lease of the profiler's own would be missing to its program.
-    {.name = "profiler at cuInit",
+    // A lease of its own would be missing to the programs that it starts.
+    {.name = "launcher or profiler",
      .applies =
-         [](S s) { return at_init(s) && has_word(s.context.vendor->profilers, s.context.program.name); },
+         [](S s) {
+           const Program& program = s.context.program;
+           return at_init(s) && (program.is_launcher || has_word(s.context.vendor->profilers, program.name));
+         },
      .action = Action::skip,
-     .reason = "a profiler leaves the GPUs to the program that it starts",
+     .reason = "launchers and profilers keep every GPU for the programs that they start",
      .reads_ranks = false},
     {.name = "bad setting",
      .applies = [](S s) { return static_cast<bool>(s.settings.error); },
@@ -151,61 +145,13 @@ constexpr Rule kRules[] = {
     // Slurm gives each task its GPUs anew, so the task would wait for ever for those that srun has leased.
     {.name = "run in front of srun",
      .applies =
-         [](S s) { return s.context.sizes_job && locks(s) && slurm::chooses_gpus_of_tasks(s.context); },
+         [](S s) { return s.context.sizes_job && s.locks() && slurm::chooses_gpus_of_tasks(s.context); },
      .action = Action::refuse,
      .diagnose = [](Arena& arena, S) { return diagnose(arena, msg::kRunBeforeSrun); },
      .reads_ranks = false},
+};
 
-    // Ray sets the list after its worker has started, and a worker that finds it narrowed before then dies.
-    {.name = "Ray has not chosen yet",
-     .applies = [](S s) { return in_ray_worker(s) && (at_load(s) || (!at_init(s) && !locks(s))); },
-     .action = Action::defer,
-     .reason = "Ray assigns GPUs later",
-     .reads_ranks = false},
-    {.name = "Ray does not choose",
-     .applies = [](S s) { return in_ray_worker(s) && ray::leaves_choice_to_program(s.context); },
-     .action = Action::skip,
-     .reason = "Ray was told to leave the choice to the program",
-     .reads_ranks = false},
-    {.name = "CUDA before Ray's choice",
-     .applies =
-         [](S s) { return in_ray_worker(s) && !ray_has_chosen(s) && ray::is_child_of_raylet(s.context); },
-     .action = Action::skip,
-     .reason = "Ray has not given it a GPU",
-     .diagnose = [](Arena& arena, S) { return diagnose(arena, msg::kRayHasNotChosen); },
-     .reads_ranks = false},
-    {.name = "Ray hid the GPUs",
-     .applies = [](S s) { return ray_has_chosen(s) && hides_all_gpus(s.inherited.list.text); },
-     .action = Action::skip,
-     .reason = "Ray hid every GPU",
-     .diagnose = [](Arena& arena, S) { return diagnose(arena, msg::kRayHidGpus); },
-     .reads_ranks = false},
-    {.name = "child of a Ray worker",
-     .applies = [](S s) { return ray_has_chosen(s) && list_is(s, ListState::unchanged); },
-     .action = Action::keep,
-     .reads_ranks = false,
-     .for_worker = true},
-    {.name = "Ray chose within a lease",
-     .applies = [](S s) { return ray_has_chosen(s) && inherits_lease(s) && list_is(s, ListState::narrowed); },
-     .action = Action::adopt,
-     .reason = "given by Ray",
-     .reads_ranks = false,
-     .for_worker = true},
-    {.name = "Ray chose anew",
-     .applies = [](S s) { return ray_has_chosen(s) && s.inherited.is_valid(); },
-     .action = Action::discard_record},
-    {.name = "lock within Ray's choice",
-     .applies = [](S s) { return ray_has_chosen(s) && locks(s); },
-     .action = Action::lease,
-     .reads_ranks = false,
-     .for_worker = true},
-    {.name = "Ray's choice",
-     .applies = ray_has_chosen,
-     .action = Action::adopt,
-     .reason = "given by Ray",
-     .reads_ranks = false,
-     .for_worker = true},
-
+constexpr Rule kRulesByInheritance[] = {
     // Lists and ranks that lead nowhere.
     {.name = "GPUs hidden",
      .applies = [](S s) { return hides_all_gpus(s.inherited.list.text); },
@@ -218,7 +164,9 @@ constexpr Rule kRules[] = {
      .diagnose = [](Arena&, S s) { return s.inherited.variables.error; }},
     {.name = "lease on another node",
      .applies =
-         [](S s) { return s.inherited.lease_is_elsewhere && locks(s) && s.inherited.variables.first_rank(); },
+         [](S s) {
+           return s.inherited.lease_is_elsewhere && s.locks() && s.inherited.variables.first_rank();
+         },
      .action = Action::refuse,
      .diagnose = [](Arena& arena, S s) { return diagnose(arena, msg::kLeaseElsewhere, {s.context.host}); }},
 
@@ -234,7 +182,7 @@ constexpr Rule kRules[] = {
     {.name = "inner launcher made its own pool",
      .applies =
          [](S s) {
-           return has_fresh_rank(s) && list_is(s, ListState::replaced) && !inherits_lease(s) &&
+           return has_fresh_rank(s) && s.inherited.list_is(ListState::replaced) && !s.inherited.has_lease() &&
                   !inherits_rank_view(s);
          },
      .action = Action::discard_record},
@@ -247,52 +195,38 @@ constexpr Rule kRules[] = {
     {.name = "inner rank was bound too early",
      .applies = [](S s) { return was_bound_too_early(s) && is_inner_rank(s) && !locks_inside_rank(s); },
      .action = Action::place,
-     .pool_from = PoolFrom::before_narrowing},
+     .pool_from = PoolFrom::parents_pool},
     {.name = "rank was bound too early",
      .applies = [](S s) { return was_bound_too_early(s) && !is_inner_rank(s); },
      .action = Action::discard_record,
      .pool_from = PoolFrom::before_narrowing},
-    {.name = "lock inside a rank, at load",
-     // A list that the program has changed is first overruled, or obeyed, like any other.
-     .applies =
-         [](S s) {
-           return locks_inside_rank(s) && at_load(s) &&
-                  (has_fresh_rank(s) || list_is(s, ListState::unchanged));
-         },
-     .action = Action::defer,
-     .reason = "a lease waits for cuInit"},
     {.name = "lock within the rank's pool",
      .applies =
          [](S s) {
-           return locks_inside_rank(s) && !at_load(s) && s.inherited.rank_state == RankState::same &&
-                  (list_is(s, ListState::unchanged) || list_is(s, ListState::removed));
+           return leases_inside_rank(s) && s.inherited.rank_state == RankState::same &&
+                  (s.inherited.list_is(ListState::unchanged) || s.inherited.list_is(ListState::removed));
          },
      .action = Action::lease,
      .pool_from = PoolFrom::before_narrowing},
     {.name = "lock within the parent's GPUs",
-     .applies = [](S s) { return locks_inside_rank(s) && !at_load(s); },
+     .applies = leases_inside_rank,
      .action = Action::lease,
-     .pool_from = PoolFrom::parents_list},
-    {.name = "spread within a lease",
-     .applies = spreads_within_lease,
-     .action = Action::lease,
-     .pool_from = PoolFrom::assignment},
+     .pool_from = PoolFrom::parents_list,
+     .spreads = spreads_without_rank},
     {.name = "child of a spread process",
      .applies =
          [](S s) {
-           return spreads(s.context, s.settings) && list_is(s, ListState::unchanged) &&
-                  s.inherited.record.is_spread() && !s.context.has_bound;
+           return spreads(s) && s.inherited.list_is(ListState::unchanged) && s.inherited.record.is_spread() &&
+                  !s.context.has_bound;
          },
      .action = Action::lease,
-     .pool_from = PoolFrom::before_narrowing},
-    {.name = "part of a lease, before cuInit",
-     .applies = [](S s) { return asks_for_part_of_lease(s) && (at_load(s) || (!at_init(s) && !locks(s))); },
-     .action = Action::defer,
-     .reason = "a lease waits for cuInit"},
+     .pool_from = PoolFrom::parents_pool,
+     .spreads = spreads_without_rank},
     {.name = "part of a lease",
-     .applies = asks_for_part_of_lease,
+     .applies = [](S s) { return asks_for_part_of_lease(s) || spreads_within_lease(s); },
      .action = Action::lease,
-     .pool_from = PoolFrom::assignment},
+     .pool_from = PoolFrom::assignment,
+     .spreads = spreads_at_users_word},
     {.name = "more than the lease has",
      .applies = [](S s) { return count_leased(s) > 0 && count_asked_for(s) > count_leased(s); },
      .action = Action::refuse,
@@ -306,43 +240,32 @@ constexpr Rule kRules[] = {
      .pool_from = PoolFrom::parents_list},
 
     // The first binding in this family of processes.
-    {.name = "lock at load",
-     .applies = [](S s) { return locks(s) && at_load(s); },
-     .action = Action::defer,
-     .reason = "a lease waits for cuInit"},
-    {.name = "lock", .applies = locks, .action = Action::lease},
+    {.name = "lock",
+     .applies = [](S s) { return s.locks(); },
+     .action = Action::lease,
+     .spreads = spreads_without_rank},
     {.name = "rank", .applies = has_fresh_rank, .action = Action::place},
-    {.name = "no rank yet",
-     .applies = [](S s) { return !at_init(s); },
-     .action = Action::defer,
-     .reason = "no rank yet"},
-    {.name = "rank variable unset",
-     .applies = [](S s) { return s.settings.set_by_user(Setting::rank_var); },
+};
+
+constexpr Rule kRulesWithoutRank[] = {
+    {.name = "rank is missing",
+     .applies =
+         [](S s) { return s.settings.set_by_user(Setting::rank_var) || s.settings.policy() == Policy::rank; },
      .action = Action::refuse,
      .diagnose =
          [](Arena& arena, S s) {
+           if (!s.settings.set_by_user(Setting::rank_var)) return diagnose(arena, msg::kNoRank);
            return diagnose(arena, msg::kRankVariableUnset, {s.settings.text(Setting::rank_var)});
          }},
-    {.name = "rank policy without a rank",
-     .applies = [](S s) { return s.settings.policy() == Policy::rank; },
-     .action = Action::refuse,
-     .diagnose = [](Arena& arena, S) { return diagnose(arena, msg::kNoRank); }},
     {.name = "lone task with its own GPUs",
      .applies = is_lone_bound_task,
      .action = Action::adopt,
      .reason = "given by the scheduler"},
-    // Spark's addresses count in all that the executor sees. A task may also put its own into the list.
-    {.name = "Spark's choice",
-     .applies = [](S s) { return is_left_to_spark(s) && s.inherited.list.text; },
-     .action = Action::adopt,
-     .reason = "given by Spark",
-     .for_worker = true},
-    {.name = "Spark tells the task",
-     .applies = is_left_to_spark,
-     .action = Action::skip,
-     .reason = "Spark tells each task which GPU to use"},
+};
+
+constexpr Rule kLastRules[] = {
     {.name = "no rank, and to be kept as it is",
-     .applies = [](S s) { return s.settings.unranked() == Unranked::keep && !asks_for_lease(s); },
+     .applies = [](S s) { return s.settings.unranked() == Unranked::keep && !s.settings.asks_for_lease(); },
      .action = Action::skip,
      .reason = "it has no rank, and --unranked is keep",
      .diagnose =
@@ -351,17 +274,25 @@ constexpr Rule kRules[] = {
            return diagnose(arena, msg::kNoMps,
                            {"it has no rank and no lease", "start it with 'gpushim run --mps'"});
          }},
-    {.name = "no rank", .applies = [](S) { return true; }, .action = Action::lease},
+    {.name = "no rank", .applies = [](S) { return true; }, .action = Action::lease, .spreads = spreads},
 };
 
 }  // namespace
 
-Span<Rule> rules() { return kRules; }
-
-// `gpushim run` takes the whole job's lease at this stage too, if the library cannot enter its program.
-bool spreads(const Context& context, const Settings& settings) {
-  return settings.unranked() == Unranked::spread && context.stage == Stage::init &&
-         (context.in_library || settings.policy() != Policy::lock);
+Span<RuleGroup> rule_groups(Arena& arena) {
+  List<RuleGroup> groups(arena);
+  const auto add_launchers = [&](When when, auto rules) {
+    for (const Launcher& launcher : launchers()) {
+      if (launcher.*rules != nullptr) groups.push({when, (launcher.*rules)()});
+    }
+  };
+  groups.push({When::at_once, kFirstRules});
+  add_launchers(When::if_certain, &Launcher::worker_rules);
+  groups.push({When::if_certain, kRulesByInheritance});
+  groups.push({When::at_init, kRulesWithoutRank});
+  add_launchers(When::at_init, &Launcher::unranked_rules);
+  groups.push({When::at_init, kLastRules});
+  return groups;
 }
 
 }  // namespace gpushim

@@ -1,4 +1,5 @@
-// Ray, which gives no ranks: it sets the list in a running worker before each task or actor.
+// Ray, which gives no ranks: it sets the list in a running worker before each task or actor. A worker that
+// finds it narrowed before then dies.
 #pragma once
 
 #include "model/launcher.h"
@@ -7,10 +8,7 @@ namespace gpushim::ray {
 
 // The programs that a worker starts count too, such as a job's entrypoint.
 bool is_worker(const Environment& environment);
-// Whether this is the worker's own process.
-bool is_child_of_raylet(const Context& context);
-// Whether the user has told Ray not to set the variable.
-bool leaves_choice_to_program(const Context& context);
+Span<Rule> rules();
 // A warning if a worker that sets this variable is about to use its LOCAL_RANK as a device that it lacks.
 Diagnostic check_new_variable(Arena& arena, const Context& context, string_view name);
 void hand_over(Arena& arena, const Context& context, const Handover& handover);

@@ -3,6 +3,7 @@
 #include "known/launchers/command_line.h"
 #include "known/launchers/open_mpi.h"
 #include "known/launchers/ray.h"
+#include "known/launchers/spark.h"
 #include "known/schedulers/slurm.h"
 #include "model/launcher.h"
 
@@ -188,7 +189,9 @@ constexpr Launcher kLaunchers[] = {
      .programs = "ray raylet gcs_server ray.scripts.scripts",
      .launches = is_ray,
      .is_worker = ray::is_worker,
+     .worker_rules = ray::rules,
      .hand_over = ray::hand_over},
+    {.key = "spark", .name = "Spark", .unranked_rules = spark::rules},
 };
 
 }  // namespace

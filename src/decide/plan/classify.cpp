@@ -1,4 +1,4 @@
-#include "decide/plan/inheritance.h"
+#include "decide/plan/classify.h"
 
 #include "decide/plan/rank_variables.h"
 #include "known/record_text.h"

@@ -1,9 +1,7 @@
-// Classifies what a process has inherited. The table in rules.h then says what to do about it.
+// What a process has inherited from its parent, in the terms that the rules ask about.
 #pragma once
 
-#include "model/evidence.h"
 #include "model/record.h"
-#include "model/settings.h"
 
 namespace gpushim {
 
@@ -37,12 +35,10 @@ struct Inheritance {
   bool list_restored = false;  // so it differs from the environment's
 
   bool is_valid() const { return record_state == RecordState::valid; }
+  bool has_lease() const { return is_valid() && record.lease; }
+  bool list_is(ListState state) const { return is_valid() && list_state == state; }
+  // The fresh one, or else the one for which a valid record was made.
+  std::optional<Rank> rank() const { return rank_state == RankState::same ? record.rank : fresh_rank; }
 };
-
-Inheritance classify(Arena& arena, const Context& context, const Evidence& evidence,
-                     const Settings& settings);
-
-// The ranks of a process, as its record lists them.
-string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables, bool local_rank_zeroed);
 
 }  // namespace gpushim
