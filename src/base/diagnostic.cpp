@@ -63,11 +63,11 @@ void Argument::append_to(TextBuilder& text) const {
   }
 }
 
-Diagnostic diagnose(Arena& arena, const Wording& wording, std::initializer_list<Argument> arguments) {
+Diagnostic diagnose(Arena& arena, const Message& message, std::initializer_list<Argument> arguments) {
   Span<Argument> left(arguments.begin(), arguments.size());
-  const string_view cause = fill_in(arena, wording.cause, left);
-  return {wording.code, cause, fill_in(arena, wording.remedy, left), wording.doctor_says_more,
-          wording.flag_at_fault};
+  const string_view cause = fill_in(arena, message.cause, left);
+  return {message.code, cause, fill_in(arena, message.remedy, left), message.doctor_says_more,
+          message.flag_at_fault};
 }
 
 string_view Diagnostic::line(Arena& arena) const {

@@ -8,7 +8,7 @@
 namespace gpushim {
 
 // An entry of the catalogue. The arguments fill each {} of the cause, and then of the remedy.
-struct Wording {
+struct Message {
   string_view code;
   string_view cause;
   string_view remedy;
@@ -46,7 +46,7 @@ class Argument {
   std::optional<int64_t> number_;
 };
 
-Diagnostic diagnose(Arena& arena, const Wording& wording, std::initializer_list<Argument> arguments = {});
+Diagnostic diagnose(Arena& arena, const Message& message, std::initializer_list<Argument> arguments = {});
 
 // A value, or the reason why there is none.
 template <typename T>

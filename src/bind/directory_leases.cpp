@@ -2,7 +2,7 @@
 
 #include "lease/claims/holds.h"
 #include "lease/claims/usage.h"
-#include "lease/launches/meeting_file.h"
+#include "lease/launches/rendezvous_file.h"
 #include "lease/link_file.h"
 #include "lease/taking.h"
 
@@ -51,15 +51,15 @@ LeaseRequest PreviewedLeases::complete(Arena& arena, const Facts& facts, LeaseRe
   return request;
 }
 
-bool PreviewedLeases::is_live(Arena& arena, const Facts& facts, const Record& record) {
+bool PreviewedLeases::is_live(Arena& arena, const Facts& facts, const SavedAssignment& saved) {
   const lease::Directory directory = open_directory(arena, facts);
-  string_view uuids = record.lease.uuids;
-  const lease::FileName name = file_name(claim_of(record.lease, record.id, Uuid(take_until(uuids, ','))));
-  return lease::Probe(directory.fd(), name.c_str()).alive();
+  string_view uuids = saved.lease.uuids;
+  const lease::FileName name = file_name(claim_of(saved.lease, saved.id, Uuid(take_until(uuids, ','))));
+  return lease::ProbedFile(directory.fd(), name.c_str()).alive();
 }
 
 Holds PreviewedLeases::find_holds(Arena& arena, const Facts& facts) {
-  if (const std::optional<Record>& parent = facts.plan.record; parent && facts.plan.divides_lease()) {
+  if (const std::optional<SavedAssignment>& parent = facts.plan.saved; parent && facts.plan.divides_lease()) {
     // A process that was spread has a sublease itself, and its children take theirs beside that.
     return {.positions = consecutive_positions(arena, 0, facts.pool.size()),
             .share = parent->lease ? static_cast<uint32_t>(parent->lease.share) : kWholeGpu,
@@ -82,7 +82,7 @@ Rejoining PreviewedLeases::rejoin(Arena& /*arena*/, const Facts& /*facts*/, cons
   return {assignment.lease};
 }
 
-Meeting PreviewedLeases::meet(Arena& arena, const Facts& facts, const Arrival& arrival) {
+Rendezvous PreviewedLeases::meet(Arena& arena, const Facts& facts, const Arrival& arrival) {
   return lease::meet(arena, open_directory(arena, facts), arrival);
 }
 

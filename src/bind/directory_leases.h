@@ -19,12 +19,12 @@ class PreviewedLeases : public Leases {
  public:
   explicit PreviewedLeases(const NodeReader& node) : node_(node) {}
 
-  bool is_live(Arena& arena, const Facts& facts, const Record& record) override;
+  bool is_live(Arena& arena, const Facts& facts, const SavedAssignment& saved) override;
   Holds find_holds(Arena& arena, const Facts& facts) override;
   Grant take(Arena& arena, const Facts& facts, const LeaseRequest& request) override;
   Grant find_unheld(Arena& arena, const Facts& facts, const LeaseRequest& request) override;
   Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) override;
-  Meeting meet(Arena& arena, const Facts& facts, const Arrival& arrival) override;
+  Rendezvous meet(Arena& arena, const Facts& facts, const Arrival& arrival) override;
 
  protected:
   // Adds who asks, and how to look at the GPUs.

@@ -76,14 +76,14 @@ List<char*> copy_entries(Arena& arena) {
 }
 
 // What the live environment has for one variable.
-struct Sighting {
+struct Lookup {
   bool present = false;
   char** outdated_slot = nullptr;
   char* outdated_entry = nullptr;
 };
 
-Sighting look_for(const Change& change) {
-  Sighting seen;
+Lookup look_for(const Change& change) {
+  Lookup seen;
   char** const live = live_entries();
   for (size_t i = 0; live != nullptr; ++i) {
     char* const entry = entry_in(live + i);
@@ -136,7 +136,7 @@ Environment copy_environment(Arena& arena) {
 bool write_environment(Arena& arena, Span<Change> changes, bool at_load) {
   const Allocator allocator(!at_load);
   List<Change> left(arena);
-  Sighting seen;
+  Lookup seen;
   for (const Change& change : changes) {
     // Values are replaced in place where they can be: Go reads the original array and ignores `environ`.
     for (seen = look_for(change); seen.outdated_slot != nullptr; seen = look_for(change)) {

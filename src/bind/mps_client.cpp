@@ -40,12 +40,12 @@ Span<PoolEntry> visible_entries(Arena& arena, const Binding& binding) {
 // Ranks share a daemon for their whole pool. A process with no rank needs one only for what it sees.
 string_view gpus_of_daemon(Arena& arena, const Binding& binding) {
   const Facts& facts = binding.facts;
-  const Record& record = binding.effects.record;
-  const bool is_outermost = record.parent_assigned_by == AssignedBy::nothing;
-  const Pool pool = !record.has_rank
+  const SavedAssignment& saved = binding.effects.saved;
+  const bool is_outermost = saved.parent_assigned_by == AssignedBy::nothing;
+  const Pool pool = !saved.has_rank
                         ? Pool()
                         : make_pool(arena, facts.context,
-                                    {.list = record.before,
+                                    {.list = saved.before,
                                      .devices = is_outermost ? facts.settings.text(Setting::devices) : "",
                                      .devices_may_be_absent = true,
                                      .keeps_to_allocation = true},
@@ -127,12 +127,12 @@ string_view MpsClient::start_daemon(string_view gpus) const {
 }
 
 bool MpsClient::join_own_daemon() {
-  const Record& record = binding_.effects.record;
+  const SavedAssignment& saved = binding_.effects.saved;
   const string_view gpus = gpus_of_daemon(arena_, binding_);
   // Processes with no rank share the daemon for their GPUs. A scheduler kills it with the job that started
   // it.
-  const uint64_t job = record.has_rank ? lease::identify_launch(arena_, record).id
-                                       : hash_text(name_of_allocation(arena_, binding_.facts.context));
+  const uint64_t job = saved.has_rank ? lease::identify_launch(arena_, saved).id
+                                      : hash_text(name_of_allocation(arena_, binding_.facts.context));
   directory_ = arena_.concat(binding_.facts.settings.lock_dir(), '/', lease::kMpsPrefix,
                              Text<16>().hex(hash_text(gpus, job ^ sys::uid()), 16));
   constexpr size_t kLongestDirectory = 88;  // a socket's path has 107 bytes, and the daemon adds a name

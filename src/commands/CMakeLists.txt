@@ -12,20 +12,20 @@ if(GPUSHIM_LIBELF MATCHES "\\.a$")
 endif()
 
 add_executable(commands
+  describe.cpp help.cpp main.cpp
   common/arguments.cpp common/background.cpp common/child.cpp common/driver_report.cpp common/findings.cpp
   common/output.cpp common/people.cpp common/self.cpp common/system_files.cpp common/user_database.cpp
   containers/cdi.cpp containers/container.cpp containers/hand_in.cpp containers/injection.cpp
-  containers/job_variables.cpp containers/shell_line.cpp
-  describe.cpp help.cpp main.cpp
+  containers/job_variables.cpp
   doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp
   doctor/elf_file.cpp doctor/init_errors.cpp doctor/job_checks.cpp doctor/library_search.cpp doctor/plugin_checks.cpp
   doctor/program_checks.cpp doctor/setup_checks.cpp doctor/visibility_checks.cpp
   explain/explain.cpp explain/explain_node.cpp explain/gpu_row.cpp explain/probe.cpp
   jobs/cancel.cpp jobs/detached.cpp jobs/family.cpp jobs/follow.cpp jobs/foreground.cpp jobs/jobs.cpp
   jobs/mps_keeper.cpp jobs/records.cpp jobs/supervisor.cpp
-  leases/acquire.cpp leases/caller.cpp leases/gpu_lock.cpp leases/idleness.cpp leases/keeper.cpp leases/occupancy.cpp
-  leases/own_pool.cpp leases/releasing.cpp leases/short_commands.cpp leases/status.cpp leases/status_json.cpp
-  leases/status_metrics.cpp leases/status_table.cpp
+  leases/acquire.cpp leases/caller.cpp leases/gpu_lock.cpp leases/keeper.cpp leases/occupancy.cpp leases/own_pool.cpp
+  leases/releasing.cpp leases/short_commands.cpp leases/status.cpp leases/status_json.cpp leases/status_metrics.cpp
+  leases/status_table.cpp
   simulate/simulate.cpp)
 target_include_directories(commands SYSTEM PRIVATE ${GPUSHIM_LIBELF_INCLUDE})
 target_link_libraries(commands PRIVATE exec system_loader sim_builder static_runtime

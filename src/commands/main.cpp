@@ -394,12 +394,12 @@ void parse(CLI::App& app, const Options& options, Words words) {
   app.parse(Words(words.rbegin(), words.rend()));  // CLI11 takes its words from the back
 }
 
-int run_supervised(Launch& launch, const ExecFlags& flags) {
-  return (flags.detaches ? run_detached : run_in_foreground)(launch, flags.time_limit);
+int run_supervised(Startup& startup, const ExecFlags& flags) {
+  return (flags.detaches ? run_detached : run_in_foreground)(startup, flags.time_limit);
 }
 
 int run(int count, char** arguments) {
-  use_full_account_database();
+  use_full_user_database();
   const string_view name = count > 1 ? arguments[1] : "";
   if (name == "gpu-lock") return run_gpu_lock({arguments + 2, arguments + count});
   if (name == "hand-in") return run_hand_in({arguments + 2, arguments + count});

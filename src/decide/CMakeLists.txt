@@ -4,6 +4,6 @@ add_guest_library(decide USES known SOURCES
   choose/assignment.cpp choose/closest.cpp choose/job_lease.cpp choose/locality.cpp choose/nic_choice.cpp
   choose/rank_assignment.cpp choose/rank_map.cpp choose/surroundings.cpp choose/views.cpp
   effects/collisions.cpp effects/effects.cpp
-  plan/classify.cpp plan/plan.cpp plan/rank_variables.cpp plan/rules.cpp
+  plan/classify.cpp plan/plan.cpp plan/rules.cpp
   pool/make_pool.cpp pool/program_override.cpp
   settings/read_settings.cpp settings/sections.cpp settings/setting_names.cpp settings/site_file.cpp)

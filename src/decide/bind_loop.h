@@ -6,9 +6,9 @@
 //   Context -> Settings -> Plan -> Machine -> Pool -> Assignment -> Effects
 //
 // A round works from the kernel's listing of the cards, which is quick to read and nearly always right. It
-// can find out that it was misled: from the record, from a lease that meets a broken card, or from the driver
-// once that has started. What it has learnt is Evidence, and the next round begins afresh with that. A round
-// that learns nothing is the last. On a healthy node that is the first.
+// can find out that it was misled: from the saved assignment, from a lease that meets a broken card, or from
+// the driver once that has started. What it has learnt is Evidence, and the next round begins afresh with
+// that. A round that learns nothing is the last. On a healthy node that is the first.
 #pragma once
 
 #include "decide/check/driver_check.h"
@@ -24,8 +24,8 @@ struct Binding {
   DriverCheck check = {};
 };
 
-// The process that is being bound. By default it is only looked at, which is how `explain` rehearses.
-class Subject {
+// The process that is being bound. By default it is only looked at, which is how `explain` makes a dry run.
+class Process {
  public:
   // Called for every round, because an earlier one may have changed the environment.
   virtual Context observe(Arena& arena) = 0;
@@ -44,13 +44,13 @@ class Subject {
   virtual DriverAnswer start_driver(Arena& /*arena*/, const Binding& /*binding*/) { return {}; }
 
  protected:
-  ~Subject() = default;
+  ~Process() = default;
 };
 
-// A subject that has been observed already, and is never changed.
-class Rehearsed final : public Subject {
+// A process that has been observed already, and is never changed.
+class DryRun final : public Process {
  public:
-  explicit Rehearsed(const Context& context) : context_(context) {}
+  explicit DryRun(const Context& context) : context_(context) {}
   Context observe(Arena& /*arena*/) override { return context_; }
 
  private:
@@ -59,6 +59,6 @@ class Rehearsed final : public Subject {
 
 // The result is in `arena`, because the host's stack may be small. It is null when memory has run out. A
 // refusal is the caller's to print.
-const Binding* bind(Arena& arena, Subject& subject, MachineReader& machine, Leases& leases);
+const Binding* bind(Arena& arena, Process& process, MachineReader& machine, Leases& leases);
 
 }  // namespace gpushim

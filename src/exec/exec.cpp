@@ -2,7 +2,7 @@
 
 #include "base/print.h"
 #include "exec/exit_codes.h"
-#include "exec/launch.h"
+#include "exec/startup.h"
 
 namespace gpushim::cli {
 
@@ -19,12 +19,12 @@ std::optional<int> run_exec(char** arguments, Abilities abilities, Supervise sup
   if (flags->wanted == Wanted::version)
     return sys::write(1, "gpushim " GPUSHIM_VERSION "\n") < 0 ? kExitOwnError : 0;
 
-  Launch launch(arena, flags->command, string_view(arguments[0]) == "run");
-  if (const int status = launch.check()) return status;
+  Startup startup(arena, flags->command, string_view(arguments[0]) == "run");
+  if (const int status = startup.check()) return status;
   if (flags->detaches || flags->time_limit != kForever)
-    return supervise != nullptr ? std::optional(supervise(launch, *flags)) : std::nullopt;
-  const std::optional<int> status = launch.bind(abilities);
-  return status == 0 ? launch.become() : status;
+    return supervise != nullptr ? std::optional(supervise(startup, *flags)) : std::nullopt;
+  const std::optional<int> status = startup.bind(abilities);
+  return status == 0 ? startup.become() : status;
 }
 
 }  // namespace gpushim::cli

@@ -11,9 +11,9 @@ enum class Abilities {
 };
 
 bool is_exec_command(string_view name);
-class Launch;
+class Startup;
 // Runs a job that has --detach or --time, and returns an exit status.
-using Supervise = int (*)(Launch&, const ExecFlags&);
+using Supervise = int (*)(Startup&, const ExecFlags&);
 
 // `arguments` start with the name, "exec" or "run". Becomes the command, or returns an exit status. Returns
 // nothing, having bound nothing, when it needs full abilities or a supervisor, or was asked for help.

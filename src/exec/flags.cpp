@@ -8,12 +8,12 @@
 namespace gpushim::cli {
 namespace {
 
-constexpr Wording kUnknownFlag{"unknown-flag", "{} has no flag '{}'",
+constexpr Message kUnknownFlag{"unknown-flag", "{} has no flag '{}'",
                                "see 'gpushim {} --help-all', and put -- before the command"};
-constexpr Wording kMissingValue{"missing-value", "{} needs a value: {}", ""};
-constexpr Wording kMissingCommand{"missing-command", "{} needs a command: gpushim {} [flags] -- COMMAND", ""};
+constexpr Message kMissingValue{"missing-value", "{} needs a value: {}", ""};
+constexpr Message kMissingCommand{"missing-command", "{} needs a command: gpushim {} [flags] -- COMMAND", ""};
 
-constexpr Wording kOnlyForRun{"unknown-flag", "exec has no flag '{}'", "use 'gpushim run {}'"};
+constexpr Message kOnlyForRun{"unknown-flag", "exec has no flag '{}'", "use 'gpushim run {}'"};
 
 bool has_separator(char** arguments) {
   for (; *arguments != nullptr; ++arguments) {

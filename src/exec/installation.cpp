@@ -17,12 +17,12 @@ Path follow(string_view directory, string_view relative, string_view name) {
 }
 
 // Where this executable is: bin/gpushim, or one of the programs in lib/gpushim.
-struct Place {
+struct OwnLocation {
   char buffer[4096];
   string_view directory;
   bool in_library_directory = false;
 
-  Place() {
+  OwnLocation() {
     const long length = sys::call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer, sizeof buffer);
     const string_view path(buffer, length > 0 ? length : 0);
     directory = head(path, path.rfind('/'));
@@ -34,12 +34,12 @@ struct Place {
 }  // namespace
 
 Path library_file(string_view name) {
-  const Place place;
+  const OwnLocation place;
   return follow(place.directory, place.in_library_directory ? "" : GPUSHIM_BIN_TO_LIB, name);
 }
 
 Path program_file(string_view name) {
-  const Place place;
+  const OwnLocation place;
   return follow(place.directory, place.in_library_directory ? GPUSHIM_LIB_TO_BIN : "", name);
 }
 

@@ -7,12 +7,12 @@
 namespace gpushim::cli {
 namespace {
 
-constexpr Wording kNoLibrary{"no-library", "the library is missing at '{}'",
+constexpr Message kNoLibrary{"no-library", "the library is missing at '{}'",
                              "keep gpushim's bin and lib directories together"};
-constexpr Wording kColonInPath{
+constexpr Message kColonInPath{
     "colon-in-path", "the loader cannot preload from '{}', which has a colon, or a space and a semicolon",
     "move gpushim to another directory"};
-constexpr Wording kListFull{"variable-too-long", "{} is too long to add to", "shorten it"};
+constexpr Message kListFull{"variable-too-long", "{} is too long to add to", "shorten it"};
 constexpr size_t kLongestVariable = 131000;  // about the kernel's limit
 
 // Inserts an entry into a list with colons between, after its first `offset` characters.

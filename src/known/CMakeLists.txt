@@ -1,5 +1,5 @@
 add_guest_library(known USES model SOURCES
-  rank_origin.cpp record_text.cpp
+  rank_origin.cpp saved_text.cpp
   launchers/command_line.cpp launchers/open_mpi.cpp launchers/ray.cpp launchers/spark.cpp launchers/table.cpp
   programs/exemptions.cpp programs/model_servers.cpp
   schedulers/allocation.cpp schedulers/slurm.cpp

@@ -6,7 +6,7 @@ namespace gpushim {
 namespace {
 
 // Whether a process started with the value that the variable has now, and with the same size beside it.
-bool had_already(const Relative& relative, const Environment& environment, string_view variable) {
+bool had_already(const Ancestor& relative, const Environment& environment, string_view variable) {
   const auto is_same = [&](string_view name) { return relative.started_with[name] == environment[name]; };
   return is_same(variable) && std::ranges::all_of(launchers(), [&](const Launcher& launcher) {
            return launcher.rank_variable != variable || is_same(launcher.size_variable);
@@ -14,7 +14,7 @@ bool had_already(const Relative& relative, const Environment& environment, strin
 }
 
 // Where /proc hides other users' processes, only the task's own pid shows that its parent is the scheduler.
-bool started(const Launcher& launcher, const Relative& parent, const Relative& child,
+bool started(const Launcher& launcher, const Ancestor& parent, const Ancestor& child,
              const Environment& environment) {
   return launcher.is_run_by(parent.program) ||
          (parent.program.words.empty() && parse_int(environment[launcher.task_pid_variable]) == child.pid);
@@ -31,8 +31,8 @@ size_t count_heirs(Lineage lineage, const Environment& environment, string_view 
 
 // Follows the variable upwards until it comes to a launcher that sets it, or to the process in which it first
 // appears. It was already there when each launcher on the way started its child, so those are further in.
-Passage trace_variable(Lineage lineage, const Environment& environment, string_view variable) {
-  Passage passage;
+VariablePath trace_variable(Lineage lineage, const Environment& environment, string_view variable) {
+  VariablePath path;
   const size_t heirs = count_heirs(lineage, environment, variable);
   for (size_t child = 0; child < heirs && child + 1 < lineage.size(); ++child) {
     const Launcher* other = nullptr;
@@ -40,14 +40,14 @@ Passage trace_variable(Lineage lineage, const Environment& environment, string_v
       if (!environment.has(launcher.rank_variable) ||
           !started(launcher, lineage[child + 1], lineage[child], environment))
         continue;
-      if (launcher.rank_variable == variable) return {passage.other_launchers, false};
+      if (launcher.rank_variable == variable) return {path.other_launchers, false};
       other = &launcher;
     }
     if (other == nullptr) continue;
-    ++passage.other_launchers;
-    passage.is_left_over |= other->is_scheduler;
+    ++path.other_launchers;
+    path.is_left_over |= other->is_scheduler;
   }
-  return passage;
+  return path;
 }
 
 bool arrived_together(Lineage lineage, const Environment& environment, string_view one, string_view other) {
@@ -56,10 +56,10 @@ bool arrived_together(Lineage lineage, const Environment& environment, string_vi
 }
 
 RankGiver find_rank_giver(Lineage lineage, string_view variable) {
-  const auto id_of = [](const Relative& giver) {
+  const auto id_of = [](const Ancestor& giver) {
     return hash_text(Text<48>() << giver.pid << ' ' << giver.start_time);
   };
-  const auto sets_it = [&](const Relative& relative) {
+  const auto sets_it = [&](const Ancestor& relative) {
     return std::ranges::any_of(launchers(), [&](const Launcher& launcher) {
       return launcher.rank_variable == variable && launcher.is_run_by(relative.program);
     });
@@ -72,7 +72,7 @@ RankGiver find_rank_giver(Lineage lineage, string_view variable) {
   if (setter == lineage.end()) return {};
   // Each rank of a launcher may have run a script of its own that set the variable.
   const auto launcher = std::find_if(setter, lineage.end(),
-                                     [](const Relative& relative) { return relative.program.is_launcher; });
+                                     [](const Ancestor& relative) { return relative.program.is_launcher; });
   return {id_of(launcher != lineage.end() ? *launcher : *setter), false};
 }
 

@@ -6,11 +6,11 @@
 namespace gpushim {
 
 // How a variable reached the process.
-struct Passage {
+struct VariablePath {
   int other_launchers = 0;    // that stand between the process and whoever set it
   bool is_left_over = false;  // it came with a job's environment, and no launcher of its own is above
 };
-Passage trace_variable(Lineage lineage, const Environment& environment, string_view variable);
+VariablePath trace_variable(Lineage lineage, const Environment& environment, string_view variable);
 
 // Whether the two variables first appear in the same process.
 bool arrived_together(Lineage lineage, const Environment& environment, string_view one, string_view other);

@@ -92,7 +92,7 @@ long Attempt::look() {
   if (const long error = ledger_.add_all(sweeps_ ? &sweeper : nullptr)) return error;
   for (const PoolEntry& entry : request_.pool) ledger_.add_legacy(*entry.gpu);
   promises_ = read_promises(arena_, directory_, request_, ledger_, own_ticket_, sweeps_ ? &sweeper : nullptr);
-  litter_ = sweeper.left;
+  dead_files_ = sweeper.left;
   for (int position = 0; position < count_of(gpus_); ++position) {
     count_claims(position);
     gpus_[position].promised = std::ranges::any_of(
@@ -193,18 +193,19 @@ LeaseResult Attempt::take(Lease& lease) {
   return LeaseResult::busy;
 }
 
-bool Attempt::has_only_fellows(const Uuid& gpu) const {
+bool Attempt::may_share(const Uuid& gpu) const {
   return std::all_of(ledger_.begin(), ledger_.end(), [&](const Entry& entry) {
-    if (!entry.claim.covers(gpu) || entry.claim.kind == Kind::released || request_.fellows == Fellows::anyone)
+    if (!entry.claim.covers(gpu) || entry.claim.kind == Kind::released ||
+        request_.share_with == ShareWith::anyone)
       return true;
     if (entry.owner != own_.owner) return false;
-    if (request_.fellows != Fellows::same_allocation) return true;
+    if (request_.share_with != ShareWith::same_allocation) return true;
     const Details holder = ledger_.details_of(entry);
     return holder.pid == 0 || holder.allocation == request_.details.allocation;
   });
 }
 
-Span<int> Attempt::choose_among_fellows() {
+Span<int> Attempt::choose_to_share() {
   ledger_.clear();
   if (ledger_.add_everything_on(request_.pool) != 0) return {};
   List<int> open(arena_);
@@ -214,10 +215,10 @@ Span<int> Attempt::choose_among_fellows() {
     gpu.has_only_joiners = std::ranges::all_of(ledger_, [&](const Entry& entry) {
       return !entry.claim.covers(uuids_[position]) || entry.claim.kind == Kind::usage;
     });
-    // A free GPU that is kept for a waiter has no fellow on it.
-    if ((gpu.leased > 0 || !gpu.promised) && has_only_fellows(uuids_[position])) open.push(position);
+    // A free GPU that is kept for a waiter has nobody on it to share with.
+    if ((gpu.leased > 0 || !gpu.promised) && may_share(uuids_[position])) open.push(position);
   }
-  if (request_.fellows != Fellows::same_user && request_.fellows != Fellows::same_pool)
+  if (request_.share_with != ShareWith::same_user && request_.share_with != ShareWith::workers)
     return least_leased(arena_, request_, gpus_, open);
   const Span<int> drained = gpus_to_drain(arena_, promises_, gpus_, open);
   List<int> left(arena_);
@@ -225,20 +226,20 @@ Span<int> Attempt::choose_among_fellows() {
     if (!contains(drained, position)) left.push(position);
   }
   const Span<int> chosen = least_leased(arena_, request_, gpus_, left);
-  return chosen.empty() && request_.fellows == Fellows::same_pool
+  return chosen.empty() && request_.share_with == ShareWith::workers
              ? least_leased(arena_, request_, gpus_, open)
              : chosen;
 }
 
-bool Attempt::join_fellows(Lease* lease) {
+bool Attempt::share(Lease* lease) {
   const Flock flock(directory_.fd(), kPatienceOfWorkers);
   own_.claim = {Kind::usage, 0, request_.share, {}};
-  positions_ = choose_among_fellows();
-  // A fellow that is just starting or ending looks for a moment like a stranger whose file was deleted.
+  positions_ = choose_to_share();
+  // A sharer that is just starting or ending looks for a moment like a stranger whose file was deleted.
   const auto is_nameless = [](const Entry& entry) { return entry.claim.kind == Kind::nameless; };
   for (int look = 0; look < 5 && positions_.empty() && std::ranges::any_of(ledger_, is_nameless); ++look) {
     sys::sleep(5 * sys::kMillisecond);
-    positions_ = choose_among_fellows();
+    positions_ = choose_to_share();
   }
   if (positions_.empty()) return false;
   long result = lease != nullptr ? -EAGAIN : 0;

@@ -16,18 +16,18 @@ constexpr int64_t kPatienceOfWorkers = 250 * sys::kMillisecond;
 // and tries again. So a GPU is never overbooked, whatever the timing.
 class Attempt {
  public:
-  // `own_ticket` is the asker's place in the queue; with none, every waiter comes first.
+  // `own_ticket` is the requester's place in the queue; with none, every waiter comes first.
   Attempt(Arena& arena, const Directory& directory, const LeaseRequest& request,
           const TicketName& own_ticket = {});
 
   // Finds the GPUs that take() would, and changes nothing.
   LeaseResult preview();
   LeaseResult take(Lease& lease);
-  // Turns `busy` into `shared` if enough GPUs are held by nobody but the request's fellows. It then chooses
-  // the least used of them, and with a `lease` records this process's use of them.
-  LeaseResult or_join_fellows(LeaseResult result, Lease* lease) {
-    const bool may_join = result == LeaseResult::busy && request_.fellows != Fellows::nobody;
-    return may_join && join_fellows(lease) ? LeaseResult::shared : result;
+  // Turns `busy` into `shared` if enough GPUs are held by nobody but those whom it may share with. It then
+  // chooses the least used of them, and with a `lease` records this process's use of them.
+  LeaseResult or_share(LeaseResult result, Lease* lease) {
+    const bool may_join = result == LeaseResult::busy && request_.share_with != ShareWith::nobody;
+    return may_join && share(lease) ? LeaseResult::shared : result;
   }
 
   // After a success: the chosen positions.
@@ -38,10 +38,10 @@ class Attempt {
   long error() const { return error_; }
   const Ledger& ledger() const { return ledger_; }
   // Dead files that this user cannot remove.
-  const OwnerTally& litter() const { return litter_; }
+  const OwnerTally& dead_files() const { return dead_files_; }
   // After `busy`: what stands in the way.
   string_view describe_obstacles();
-  // After that: how many of the pool's GPUs the asker's parent and that parent's other children hold.
+  // After that: how many of the pool's GPUs the requester's parent and that parent's other children hold.
   int count_held_by_siblings() const;
 
  private:
@@ -55,9 +55,9 @@ class Attempt {
   void ask_where_memory_matters();
   void work_out_shares();
   bool is_set_aside(int position) const;
-  bool has_only_fellows(const Uuid& gpu) const;
-  Span<int> choose_among_fellows();
-  bool join_fellows(Lease* lease);
+  bool may_share(const Uuid& gpu) const;
+  Span<int> choose_to_share();
+  bool share(Lease* lease);
   uint64_t load_with_own(int position) const;
   long publish(Lease& lease);
   long verify(Span<Uuid> chosen);
@@ -72,7 +72,7 @@ class Attempt {
   TicketName own_ticket_;
   bool sweeps_ = false;
   long error_ = 0;
-  OwnerTally litter_;
+  OwnerTally dead_files_;
   Span<Uuid> uuids_;
   Entry own_;  // the claim to be made
   Ledger ledger_;

@@ -61,7 +61,7 @@ FileName prefix_of_this_boot() {
 Links read_links(Arena& arena, int directory, const FileName& name, int gpus) {
   constexpr size_t kLongestScore = 8;
   const size_t limit = kLongestScore * gpus * gpus;
-  const Probe file(directory, name.c_str());
+  const ProbedFile file(directory, name.c_str());
   auto* buffer = static_cast<char*>(arena.take(limit));
   const long length = sys::call(SYS_pread64, file.fd(), buffer, limit, 0);
   List<int> scores(arena);

@@ -28,7 +28,7 @@ uint64_t memory_promised(const LeaseRequest& request, const Ledger& ledger, cons
 }
 
 // Memory whose owner is unknown is taken to be a lease's, if the GPU has any.
-uint64_t memory_of_squatters(const Ledger& ledger, const Uuid& uuid, const Availability& gpu) {
+uint64_t unleased_memory(const Ledger& ledger, const Uuid& uuid, const Availability& gpu) {
   uint64_t memory = gpu.leased == 0 ? gpu.load.unlisted_memory() : 0;
   for (const GpuProcess& process : gpu.load.processes) {
     const std::optional<uid_t> owner = owner_of(process.pid);
@@ -55,7 +55,7 @@ void add_memory_use(const LeaseRequest& request, const Ledger& ledger, const Uui
                     Availability& gpu) {
   if (request.memory_needed() > 0)
     gpu.memory_promised = memory_promised(request, ledger, uuid, own_id, gpu.load);
-  if (request.waits_for_squatters) gpu.memory_of_squatters = memory_of_squatters(ledger, uuid, gpu);
+  if (request.waits_for_unleased_work) gpu.unleased_memory = unleased_memory(ledger, uuid, gpu);
 }
 
 }  // namespace gpushim::lease

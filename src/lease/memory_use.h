@@ -11,8 +11,8 @@ namespace gpushim::lease {
 // pid means nothing here.
 std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load);
 
-// Fills in the memory that is promised and the squatters', for a GPU whose load is known. The claim with
-// `own_id` is left out.
+// Fills in the memory that is promised and that of unleased work, for a GPU whose load is known. The claim
+// with `own_id` is left out.
 void add_memory_use(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
                     Availability& gpu);
 

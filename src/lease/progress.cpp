@@ -43,11 +43,11 @@ void Progress::show_behind(int64_t waited) {
   draw(arena, msg::kWaiting, "your earlier jobs go first", waited);
 }
 
-void Progress::draw(Arena& arena, const Wording& wording, string_view obstacles, int64_t waited) {
+void Progress::draw(Arena& arena, const Message& message, string_view obstacles, int64_t waited) {
   const bool is_live = owns_terminal();
   Text<128> demand(request_.describe());
   if (is_live) demand << " (" << describe_duration(waited / sys::kSecond) << ')';
-  const Diagnostic waiting = diagnose(arena, wording, {demand, obstacles});
+  const Diagnostic waiting = diagnose(arena, message, {demand, obstacles});
   if (!is_live) return print_diagnostic(waiting);
 
   winsize size{};

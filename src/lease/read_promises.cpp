@@ -13,7 +13,7 @@ struct Queue {
 Queue read_queue(Arena& arena, int directory, const Ledger& ledger, const TicketName& own, Sweeper* sweeper) {
   Queue queue{List<TicketName>(arena), List<Waiter>(arena)};
   for (const TicketName& name : list_tickets(arena, directory)) {
-    const Probe ticket(directory, name.c_str());
+    const ProbedFile ticket(directory, name.c_str());
     if (sweeper != nullptr) sweeper->sweep(ticket);
     const struct stat& status = ticket.status();
     if (!ticket.alive() || (name != own && (is_stopped(status, kHeartbeat) || is_cancelled(status))))
@@ -29,7 +29,7 @@ Queue read_queue(Arena& arena, int directory, const Ledger& ledger, const Ticket
   return queue;
 }
 
-Wish read_wish(Arena& arena, const Probe& ticket, uid_t user, Span<Uuid> gpus) {
+QueuedRequest read_queued_request(Arena& arena, const ProbedFile& ticket, uid_t user, Span<Uuid> gpus) {
   List<int> wanted(arena);
   for (int gpu = 0; gpu < count_of(gpus); ++gpu) {
     if (wants(ticket.fd(), gpus[gpu])) wanted.push(gpu);
@@ -62,13 +62,13 @@ Span<Promise> read_promises(Arena& arena, const Directory& directory, const Leas
     kept.push({index_of(gpus, claim.uuid), entry.owner, claim.share,
                claim.kind == Kind::hold ? tag_of(claim.id) : 0});
   }
-  List<Wish> wishes(arena);
+  List<QueuedRequest> queued(arena);
   for (const int index : ahead)
-    wishes.push(
-        read_wish(arena, Probe(directory.fd(), queue.names[index].c_str()), queue.waiters[index].user, gpus));
-  const Asker asker{sys::uid(), request.holds.has_any ? request.holds.tag : 0, request.uses_reservations(),
-                    request.is_sublease()};
-  return find_promises(arena, asker, wishes, kept);
+    queued.push(read_queued_request(arena, ProbedFile(directory.fd(), queue.names[index].c_str()),
+                                    queue.waiters[index].user, gpus));
+  const Requester requester{sys::uid(), request.holds.has_any ? request.holds.tag : 0,
+                            request.uses_reservations(), request.is_sublease()};
+  return find_promises(arena, requester, queued, kept);
 }
 
 }  // namespace gpushim::lease

@@ -73,10 +73,10 @@ Diagnostic describe_failure(Arena& arena, const Directory& directory, const Leas
 Span<Diagnostic> warnings_for(Arena& arena, const Directory& directory, const LeaseRequest& request,
                               const Attempt& attempt) {
   List<Diagnostic> warnings(arena);
-  constexpr int kNoticeableLitter = 1000;
-  if (const OwnerTally& litter = attempt.litter(); litter.files >= kNoticeableLitter)
+  constexpr int kManyDeadFiles = 1000;
+  if (const OwnerTally& dead_files = attempt.dead_files(); dead_files.files >= kManyDeadFiles)
     warnings.push(diagnose(arena, msg::kDeadFiles,
-                           {litter.files, directory.path, describe_user(arena, litter.leader)}));
+                           {dead_files.files, directory.path, describe_user(arena, dead_files.leader)}));
   for (const int position : attempt.positions()) {
     const Availability& gpu = attempt.gpus()[position];
     if (gpu.leased > 0 || !gpu.load.has_work() || request.holds.enclosing_job != 0) continue;
@@ -118,7 +118,7 @@ Grant take_least_used(Arena& arena, const Directory& directory, const LeaseReque
 
 Grant conclude_or_join(Arena& arena, const Directory& directory, const LeaseRequest& request,
                        Attempt& attempt, LeaseResult result, Lease* lease) {
-  return conclude(arena, directory, request, attempt, attempt.or_join_fellows(result, lease));
+  return conclude(arena, directory, request, attempt, attempt.or_share(result, lease));
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class Wait {
   // A hold can end, and one whose file a cleaner had deleted comes back within a heartbeat. The first of a
   // line keeps looking, and the others look once.
   bool have_holds_changed() {
-    const bool is_first = place_.standing() == Standing::first;
+    const bool is_first = place_.standing() == QueuePosition::first;
     if (!request_.follows_holds || waited() < next_look_at_holds_ || (has_looked_at_holds_ && !is_first))
       return false;
     next_look_at_holds_ = waited() + kHeartbeat;
@@ -77,16 +77,16 @@ class Wait {
       return give_up(LeaseResult::holder_ended);
     if (place_.ticket().is_cancelled()) return give_up(LeaseResult::cancelled);
     if (have_holds_changed()) return Grant{.result = LeaseResult::holds_changed, .waited = waited()};
-    const bool was_first = place_.standing() == Standing::first;
+    const bool was_first = place_.standing() == QueuePosition::first;
     if (const long error = place_.advance()) return cannot_store(arena_, directory_, error);
-    if (place_.standing() == Standing::first && !was_first) first_since_ = sys::now(CLOCK_REALTIME);
+    if (place_.standing() == QueuePosition::first && !was_first) first_since_ = sys::now(CLOCK_REALTIME);
     return {};
   }
 
   // Only the first of a line looks at the leases, once more even if its time is up. Thousands may be waiting
   // behind it, so they do no more than they must.
   std::optional<Grant> take_step(Lease& lease) {
-    if (place_.standing() == Standing::first) return try_to_lease(lease);
+    if (place_.standing() == QueuePosition::first) return try_to_lease(lease);
     if (is_out_of_time()) return give_up(LeaseResult::timed_out);
     if (!has_announced_) {
       sys::Scratch round;
@@ -95,7 +95,8 @@ class Wait {
       return {};
     }
     progress_.show_behind(waited());
-    sleep(place_.standing() == Standing::second ? kHeartbeat : kSlowHeartbeat, place_.signal_from_ahead());
+    sleep(place_.standing() == QueuePosition::second ? kHeartbeat : kSlowHeartbeat,
+          place_.signal_from_ahead());
     return {};
   }
 
@@ -104,7 +105,7 @@ class Wait {
       return grant;
     sys::Scratch round;  // a wait may last for days
     Attempt attempt(round, directory_, request_, place_.ticket().name());
-    LeaseResult result = attempt.or_join_fellows(attempt.take(lease), &lease);
+    LeaseResult result = attempt.or_share(attempt.take(lease), &lease);
     if (result == LeaseResult::busy && is_out_of_time()) result = LeaseResult::timed_out;
     if (result != LeaseResult::busy) return conclude(arena_, directory_, request_, attempt, result);
     update_ticket(round, attempt);
@@ -180,7 +181,7 @@ class Wait {
   // The place is given up first, so that the next waiter need not wait for the watch to close.
   std::optional<Watch> watch_;
   Progress progress_;
-  Place place_;
+  PlaceInLine place_;
 };
 
 }  // namespace
@@ -191,7 +192,7 @@ Grant take_or_wait(Arena& arena, const Directory& directory, const LeaseRequest&
     if (const std::optional<Grant> grant = take_from_holds(arena, directory, request, {}, &lease))
       return *grant;
     Attempt attempt(arena, directory, request);
-    const LeaseResult result = attempt.or_join_fellows(attempt.take(lease), &lease);
+    const LeaseResult result = attempt.or_share(attempt.take(lease), &lease);
     if (result != LeaseResult::busy) return conclude(arena, directory, request, attempt, result);
   }
   return Wait(arena, directory, request, interruption).run(lease);

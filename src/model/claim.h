@@ -5,7 +5,7 @@
 
 namespace gpushim::lease {
 
-// The numbers of the first three are in the record.
+// The numbers of the first three are in the saved assignment.
 enum class Kind {
   job,          // held by the workload itself
   sublease,     // a job's, on GPUs that its script holds

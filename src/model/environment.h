@@ -6,8 +6,8 @@
 namespace gpushim {
 
 constexpr string_view kOwnPrefix = "GPUSHIM_";
-constexpr string_view kRecordVariable = "GPUSHIM_ASSIGNMENT";
-// What LOCAL_RANK was before --zero-rank, for as long as the process has no record.
+constexpr string_view kAssignmentVariable = "GPUSHIM_ASSIGNMENT";
+// What LOCAL_RANK was before --zero-rank, for as long as the process has no saved assignment.
 constexpr string_view kTrueRankVariable = "GPUSHIM_TRUE_LOCAL_RANK";
 // Set where the view `rank` is only the default of `gpushim run`. It is 1 while GPUSHIM_VIEW holds that
 // default, and 0 where it stands in for it. Its name lacks the prefix, because earlier releases warn about
@@ -25,7 +25,7 @@ constexpr string_view kLocalRank = "LOCAL_RANK";
 
 // Whether a GPUSHIM_ variable is gpushim's own, and no setting.
 constexpr bool is_internal_variable(string_view name) {
-  return name == kRecordVariable || name == kTrueRankVariable || name == kSimulatedRootVariable ||
+  return name == kAssignmentVariable || name == kTrueRankVariable || name == kSimulatedRootVariable ||
          name == kSimulatedCpusVariable;
 }
 

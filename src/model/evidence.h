@@ -9,8 +9,9 @@ namespace gpushim {
 struct Evidence {
   // The kernel's listing may have a card that the driver skips, so the monitor must be asked about each.
   bool listing_is_doubted = false;
-  // The inherited record was made from a listing that has proved wrong, so its rank is placed again.
-  bool record_is_outdated = false;
+  // The inherited saved assignment was made from a listing that has proved wrong, so its rank is placed
+  // again.
+  bool saved_is_outdated = false;
   // The inherited lease is live here; the host was renamed.
   bool lease_is_here = false;
   // How many devices the driver showed when an earlier round started it. With 0 it has not started, and will

@@ -10,10 +10,11 @@ namespace gpushim {
 struct Rule;
 
 // The variables that gpushim sets for a launcher, where the user has not.
-struct Handover {
+struct LauncherSetup {
   List<Change>& changes;
   List<Diagnostic>& warnings;
-  string_view lease_record;  // the record for ranks on other nodes, if the launcher runs under a lease
+  string_view
+      lease_saved;  // the saved assignment for ranks on other nodes, if the launcher runs under a lease
   const Settings& settings;  // which its ranks inherit
 
   void set_default(const Environment& environment, string_view name, string_view value) const {
@@ -34,7 +35,7 @@ using RankCount = Result<int>;
 
 // Every field but the first two is optional.
 struct Launcher {
-  string_view key;  // in the record and in JSON
+  string_view key;  // in the saved assignment and in JSON
   string_view name;
   string_view rank_variable = {};
   string_view size_variable = {};
@@ -72,7 +73,7 @@ struct Launcher {
   Span<Rule> (*worker_rules)() = nullptr;
   Span<Rule> (*unranked_rules)() = nullptr;
   // Called as the library loads into one of its programs or workers.
-  void (*hand_over)(Arena&, const Context&, const Handover&) = nullptr;
+  void (*set_up)(Arena&, const Context&, const LauncherSetup&) = nullptr;
 
   bool is_run_by(const Program& program) const {
     return has_word(programs, program.name) && (launches == nullptr || launches(program));

@@ -32,7 +32,7 @@ LeaseRequest LeaseRequest::from_holds() const {
   within.kind = lease::Kind::sublease;
   within.gpus = std::exchange(within.gpus_from_holds, 0);
   within.share = share_from_holds;
-  within.waits_for_squatters = false;
+  within.waits_for_unleased_work = false;
   return within;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/monitor.h"
 #include "model/pool.h"
-#include "model/record.h"
+#include "model/saved_assignment.h"
 
 namespace gpushim {
 
@@ -19,11 +19,11 @@ struct Holds {
 };
 
 // Whose GPUs a request may join when none is free.
-enum class Fellows {
+enum class ShareWith {
   nobody,
   same_allocation,
   same_user,  // unless waiters need them
-  same_pool,  // the user's too, and as a last resort even those that waiters need
+  workers,    // the user's too, and as a last resort even those that waiters need
   anyone,
 };
 
@@ -55,7 +55,7 @@ struct LeaseRequest {
   uint64_t min_free = 0;
   uint64_t memory = 0;  // --memory, from which the share follows on each GPU
   // It takes no GPU that others' work without a lease has more than half filled.
-  bool waits_for_squatters = false;
+  bool waits_for_unleased_work = false;
 
   // From where.
   lease::Kind kind = lease::Kind::job;  // a sublease is taken from the holds
@@ -66,7 +66,7 @@ struct LeaseRequest {
   uint32_t share_from_holds = kWholeGpu;
   bool takes_least_used = false;  // of the holds, whether or not that one has room
   bool prefers_fastest = false;   // by the driver's order, which the pool's GPUs have
-  Fellows fellows = Fellows::nobody;
+  ShareWith share_with = ShareWith::nobody;
 
   // If nothing is free.
   int64_t wait = 0;  // nanoseconds
@@ -82,7 +82,7 @@ struct LeaseRequest {
 
   // What is promised to it, on each GPU.
   uint64_t memory_needed() const { return std::max(min_free, memory); }
-  bool minds_memory() const { return memory_needed() > 0 || waits_for_squatters; }
+  bool minds_memory() const { return memory_needed() > 0 || waits_for_unleased_work; }
   // For a GPU that has this much memory. It is more than a whole one if that is too little.
   uint32_t share_of(uint64_t total) const;
   // A second reservation, or a second id from gpu_lock, is expected to be another GPU.
@@ -98,7 +98,7 @@ struct LeaseRequest {
 
 enum class LeaseResult {
   granted,
-  shared,  // none was free, so it has joined its fellows
+  shared,  // none was free, so it shares; see ShareWith
   busy,
   timed_out,
   interrupted,      // by a signal

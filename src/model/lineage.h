@@ -7,7 +7,7 @@
 
 namespace gpushim {
 
-struct Relative {
+struct Ancestor {
   int pid = 0;
   uint64_t start_time = 0;
   Program program = {};           // empty if it is hidden
@@ -16,6 +16,6 @@ struct Relative {
 
 // The process itself first, and then its parent, up to the first that started with none of those variables.
 // A fork that has not executed a program counts as its parent.
-using Lineage = Span<Relative>;
+using Lineage = Span<Ancestor>;
 
 }  // namespace gpushim

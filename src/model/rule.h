@@ -15,9 +15,9 @@ enum class Action {
   adopt,  // a scheduler has chosen already, so the whole pool is the assignment
   place,  // by rank
   lease,
-  hold,            // lease for a script, and not for this process
-  look,            // only make the pool
-  discard_record,  // not final: the later rules decide as if there were no record
+  hold,           // lease for a script, and not for this process
+  look,           // only make the pool
+  discard_saved,  // not final: the later rules decide as if there were no saved assignment
 };
 
 // Where the GPUs to choose from are listed. A list that the program wrote may narrow `assignment` and
@@ -31,7 +31,7 @@ enum class PoolFrom {
   node,              // every GPU, whatever the list says
 };
 
-// What to take back of an inherited record, if nothing is assigned in its place.
+// What to take back of an inherited saved assignment, if nothing is assigned in its place.
 enum class Undo { unless_it_holds, never, always };
 
 // All that a rule may ask.

@@ -10,7 +10,7 @@
 
 namespace gpushim {
 
-// Add new ones at the end: records of earlier releases hold a digest that depends on these numbers.
+// Add new ones at the end: saved assignments of earlier releases hold a digest that depends on these numbers.
 enum class Setting {
   policy,
   rank_var,

@@ -15,17 +15,17 @@ struct EntryReading {
   string_view fault = {};               // why it stops, or else what it ignores; follows the entry's text
 };
 
-struct Record;
+struct SavedAssignment;
 
 // What gpushim has written into the environment that a process inherits.
 struct EarlierBinding {
-  const Record* record = nullptr;
+  const SavedAssignment* saved = nullptr;
   bool holds_here = false;
 };
 
 struct Vendor {
   string_view name;
-  string_view record_tag;   // follows the version in its records
+  string_view saved_tag;    // follows the version in its saved assignments
   string_view runtime;      // what programs call
   string_view numbered_by;  // the tool whose numbers gpushim uses
   // gpushim writes lists of its own, and works with the tool's numbers. Otherwise it hands the driver's

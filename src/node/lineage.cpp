@@ -14,7 +14,7 @@ Lineage read_lineage(Arena& arena, Span<string_view> variables) {
   constexpr size_t kLongestCommand = 4096;
   // Only the pages that are filled cost anything.
   auto* buffer = static_cast<char*>(arena.take(kLongestEnvironment));
-  List<Relative> lineage(arena);
+  List<Ancestor> lineage(arena);
   for (int pid = sys::pid(); pid > 0 && !arena.exhausted();) {
     const ProcessStatus status = process_status(pid);
     const int relative = std::exchange(pid, status.parent);

@@ -19,7 +19,7 @@ bool may_bind_at_load(const Context& context) {
            (environment.has(launcher.rank_variable) &&
             (launcher.why_no_rank == nullptr || launcher.why_no_rank(context).empty()));
   };
-  return context.program.is_launcher || !context.record.empty() ||
+  return context.program.is_launcher || !context.saved.empty() ||
          environment.has(spec_of(Setting::rank_var).variable) || std::ranges::any_of(launchers(), gave_rank);
 }
 
@@ -64,7 +64,7 @@ Context observe(Arena& arena, const Environment& environment, const Program& pro
                   .program = program,
                   .stage = stage,
                   .may_ask_driver = may_ask_driver,
-                  .record = environment[kRecordVariable],
+                  .saved = environment[kAssignmentVariable],
                   .host = arena.concat(sys::host_name()),
                   .pid = sys::pid(),
                   .parent_pid = static_cast<int>(sys::call(SYS_getppid)),

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "base/sys.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "known/vendors/amd.h"
 #include "known/vendors/nvidia.h"
 #include "known/vendors/table.h"
-#include "model/record.h"
+#include "model/saved_assignment.h"
 #include "node/amd/discovery.h"
 #include "node/amd/reader.h"
 #include "node/nvidia/discovery.h"
@@ -26,10 +26,10 @@ constexpr Row kRows[] = {
     {&amd::kVendor, amd::make_reader},
 };
 
-// Before any driver has started, only the record or the user's lists can tell.
+// Before any driver has started, only the saved assignment or the user's lists can tell.
 bool is_meant_for_amd(Arena& arena, const Context& context) {
-  if (const std::optional<Record> record = parse_record(arena, context.record))
-    return record->vendor_tag == amd::kVendor.record_tag;
+  if (const std::optional<SavedAssignment> saved = parse_saved(arena, context.saved))
+    return saved->vendor_tag == amd::kVendor.saved_tag;
   const Environment& environment = context.environment;
   return (environment.has(amd::kRocrList) || environment.has(amd::kHipList)) &&
          !environment.has(nvidia::kVisibleDevices);

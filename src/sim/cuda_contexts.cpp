@@ -68,7 +68,7 @@ CUresult with_primary(CUdevice device, Action action) {
 }
 
 void add_user(CUctx_st& context) {
-  if (context.users++ == 0) sim::record_context(sim::visible_devices()[context.device].uuid());
+  if (context.users++ == 0) sim::log_context(sim::visible_devices()[context.device].uuid());
 }
 
 CUresult create(CUcontext* handle, unsigned flags, CUdevice device) {

@@ -150,7 +150,7 @@ Machine Machine::load() {
   return machine;
 }
 
-void record_context(const std::string& uuid) {
+void log_context(const std::string& uuid) {
   std::string line;
   append_process(line, {uuid, getpid(), kContextMib, 0});
   append_to_file("/contexts", line);

@@ -75,7 +75,7 @@ T& only() {
 
 bool can_open(const Card& card);
 // A context makes its process a running process, for as long as it lives.
-void record_context(const std::string& uuid);
+void log_context(const std::string& uuid);
 // The described processes, read anew, and those with a context.
 std::vector<Process> running_processes();
 

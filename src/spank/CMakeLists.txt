@@ -8,7 +8,7 @@ if(NOT GPUSHIM_SLURM_INCLUDE)
   return()
 endif()
 
-add_library(spank MODULE components.cpp containers.cpp job_environment.cpp plugin.cpp request.cpp task_binding.cpp
+add_library(spank MODULE components.cpp containers.cpp job_environment.cpp plugin.cpp option.cpp task_binding.cpp
                          ../exec/target.cpp)
 target_include_directories(spank SYSTEM PRIVATE ${GPUSHIM_SLURM_INCLUDE})
 target_link_libraries(spank PRIVATE bind no_loader freestanding ${CMAKE_DL_LIBS})

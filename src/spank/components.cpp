@@ -5,14 +5,14 @@
 namespace gpushim::spank {
 namespace {
 
-constexpr Wording kDiffer{
+constexpr Message kDiffer{
     "components-differ",
     "Slurm keeps one --gpushim for a heterogeneous job, but its components have '{}' and '{}'",
     "give all the same, and put `gpushim exec FLAGS --` before the program that needs other settings"};
-constexpr Wording kDropped{"components-differ",
+constexpr Message kDropped{"components-differ",
                            "sbatch drops a --gpushim that a heterogeneous job's first component lacks",
                            "give it to the first component, or to the srun that needs it"};
-constexpr Wording kAppliesToAll{
+constexpr Message kAppliesToAll{
     "components-differ", "one component's --gpushim holds for all components of a heterogeneous job",
     "give it to each of them, or drop it and put `gpushim exec --` before the program that needs it"};
 

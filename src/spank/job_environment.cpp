@@ -13,11 +13,11 @@ constexpr string_view kAsanOptions = "ASAN_OPTIONS";
 constexpr string_view kAnyLinkOrder = "verify_asan_link_order=0";
 constexpr size_t kLongestVariable = 131000;  // about the kernel's limit
 
-constexpr Wording kNoLibrary{"no-library", "the Slurm plugin cannot read '{}' or '{}' on this node",
+constexpr Message kNoLibrary{"no-library", "the Slurm plugin cannot read '{}' or '{}' on this node",
                              "ask the administrator to install all of gpushim there, or use --gpushim=off"};
-constexpr Wording kBadPath{"colon-in-path", "the loader cannot preload '{}', which has a colon or a space",
+constexpr Message kBadPath{"colon-in-path", "the loader cannot preload '{}', which has a colon or a space",
                            "ask the administrator to move gpushim, or use --gpushim=off"};
-constexpr Wording kListFull{"variable-too-long", "{} is too long to add to",
+constexpr Message kListFull{"variable-too-long", "{} is too long to add to",
                             "shorten it, or use --gpushim=off"};
 
 // A list with colons or spaces between its entries, without those that `is_ours` picks.
@@ -119,44 +119,44 @@ string_view option_text(const char* value) {
   return value == nullptr || string_view(value) == "(null)" ? "" : value;
 }
 
-Result<Request> parse_option(Arena& arena, string_view text) {
-  return parse_request(arena, "--gpushim", text);
+Result<PluginOption> parse_option(Arena& arena, string_view text) {
+  return parse_option(arena, "--gpushim", text);
 }
 
-Result<Request> parse_site_arguments(Arena& arena, Span<char*> arguments) {
+Result<PluginOption> parse_site_arguments(Arena& arena, Span<char*> arguments) {
   TextBuilder text(arena);
   for (const char* argument : arguments) text.separate(",") << argument;
-  return parse_request(arena, "plugstack.conf: spank_gpushim.so", text);
+  return parse_option(arena, "plugstack.conf: spank_gpushim.so", text);
 }
 
-Verdict decide(Arena& arena, const Job& job, const Libraries& libraries) {
+JobSetup decide(Arena& arena, const Job& job, const Libraries& libraries) {
   const Environment& environment = job.environment;
   const string_view own_text = own_option(arena, job);
   TextBuilder all_text(arena);
   all_text << environment[kInherited];
   if (!own_text.empty()) all_text.separate(",") << own_text;
   const bool has_option = !all_text.empty();
-  const Result<Request> all = parse_option(arena, all_text);
+  const Result<PluginOption> all = parse_option(arena, all_text);
   if (!all) return {.was_asked = true, .problem = all.error(), .is_fatal = true};
 
   // One bad argument voids the whole line: the others might break jobs without it.
-  const Result<Request> site = parse_site_arguments(arena, job.site_arguments);
-  Verdict verdict{.was_asked = has_option && all->is_on.value_or(true)};
-  verdict.is_on = has_option ? verdict.was_asked : site && site->is_on.value_or(false);
-  if (!site && (verdict.was_asked || (!has_option && mentions_on(job.site_arguments))))
-    verdict.problem = site.error();
+  const Result<PluginOption> site = parse_site_arguments(arena, job.site_arguments);
+  JobSetup setup{.was_asked = has_option && all->is_on.value_or(true)};
+  setup.is_on = has_option ? setup.was_asked : site && site->is_on.value_or(false);
+  if (!site && (setup.was_asked || (!has_option && mentions_on(job.site_arguments))))
+    setup.problem = site.error();
 
   List<Change> changes(arena);
   Lists lists = users_lists(arena, environment, libraries);
-  if (verdict.is_on && !job.rejects_preload) {
+  if (setup.is_on && !job.rejects_preload) {
     const Lists added = with_gpushim(arena, lists, libraries);
     if (const Diagnostic error = check_preload(arena, libraries, added)) {
-      verdict = {.was_asked = verdict.was_asked, .problem = error, .is_fatal = verdict.was_asked};
+      setup = {.was_asked = setup.was_asked, .problem = error, .is_fatal = setup.was_asked};
     } else {
       lists = added;
     }
   }
-  if (verdict.is_on) {
+  if (setup.is_on) {
     changes.append(parse_option(arena, own_text)->variables);
     add_defaults(environment, all->variables, changes);
     add_defaults(environment, site->variables, changes);
@@ -165,8 +165,8 @@ Verdict decide(Arena& arena, const Job& job, const Libraries& libraries) {
   }
   set_lists(environment, lists, changes);
   if (has_option) changes.append({{{kInherited, all_text.view()}, {kSlurmsCopy, {}}}});
-  verdict.changes = changes;
-  return verdict;
+  setup.changes = changes;
+  return setup;
 }
 
 }  // namespace gpushim::spank

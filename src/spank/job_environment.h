@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/environment.h"
-#include "spank/request.h"
+#include "spank/option.h"
 
 namespace gpushim::spank {
 
@@ -21,7 +21,7 @@ struct Job {
   bool rejects_preload = false;  // the program's loader would print an error, or stop
 };
 
-struct Verdict {
+struct JobSetup {
   bool is_on = false;
   bool was_asked = false;  // by the job itself, which may therefore be stopped
   Span<Change> changes = {};
@@ -29,11 +29,11 @@ struct Verdict {
   bool is_fatal = false;
 };
 
-Verdict decide(Arena& arena, const Job& job, const Libraries& libraries);
+JobSetup decide(Arena& arena, const Job& job, const Libraries& libraries);
 
 // Slurm hands on an option that has no value as the text "(null)".
 string_view option_text(const char* value);
-Result<Request> parse_option(Arena& arena, string_view text);
-Result<Request> parse_site_arguments(Arena& arena, Span<char*> arguments);
+Result<PluginOption> parse_option(Arena& arena, string_view text);
+Result<PluginOption> parse_site_arguments(Arena& arena, Span<char*> arguments);
 
 }  // namespace gpushim::spank

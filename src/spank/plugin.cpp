@@ -37,7 +37,7 @@ SPANK_PLUGIN(gpushim, 1)
 namespace gpushim::spank {
 namespace {
 
-constexpr Wording kCannotSet{"cannot-set", "the Slurm plugin could not set {}",
+constexpr Message kCannotSet{"cannot-set", "the Slurm plugin could not set {}",
                              "shorten it, or use --gpushim=off"};
 
 char own_path[PATH_MAX];  // with symbolic links resolved
@@ -56,7 +56,7 @@ Libraries find_libraries(Arena& arena) {
 int check_option(int /*id*/, const char* value, int is_remote) {
   if (is_remote != 0) return 0;
   sys::Scratch arena;
-  const Result<Request> request = parse_option(arena, option_text(value));
+  const Result<PluginOption> request = parse_option(arena, option_text(value));
   if (request) {
     components.take_option(option_text(value));
     return 0;
@@ -117,7 +117,7 @@ void log_placement(Arena& arena, spank_t handle, const Binding& binding) {
 // Returns the first error, if any.
 Diagnostic place_task(Arena& arena, spank_t handle, const Program& program, bool library_enters,
                       bool in_container, bool was_asked) {
-  const Binding* binding = rehearse_task(arena, program, Environment(task_environment(handle)));
+  const Binding* binding = dry_run_task(arena, program, Environment(task_environment(handle)));
   if (binding != nullptr) log_placement(arena, handle, *binding);
   if (library_enters) return {};
   if (binding == nullptr) return diagnose(arena, msg::kOutOfMemory);
@@ -141,29 +141,29 @@ void prepare_task(spank_t handle, Span<char*> site_arguments) {
   const bool in_container = has_option_of_pyxis(handle) || runs_in_container(job.environment, program);
   job.rejects_preload = in_container;
   // The program is opened only for a job that gpushim is on for.
-  Verdict verdict = decide(arena, job, libraries);
-  const cli::Target target = verdict.is_on && count > 0 && !in_container
+  JobSetup setup = decide(arena, job, libraries);
+  const cli::Target target = setup.is_on && count > 0 && !in_container
                                  ? inspect_program(arguments[0], task_environment(handle))
                                  : cli::Target();
   if (target.rejects_preload) {
     job.rejects_preload = true;
-    verdict = decide(arena, job, libraries);
+    setup = decide(arena, job, libraries);
   }
 
-  Diagnostic error = verdict.is_fatal ? verdict.problem : change_task(arena, handle, verdict.changes);
-  if (!error && verdict.is_on && count > 0)
+  Diagnostic error = setup.is_fatal ? setup.problem : change_task(arena, handle, setup.changes);
+  if (!error && setup.is_on && count > 0)
     error = place_task(arena, handle, program, target.preloadable && !in_container, in_container,
-                       verdict.was_asked);
+                       setup.was_asked);
 
   // Slurm would ignore an error from an `optional` plugin, and start the task unbound.
-  if (error && verdict.was_asked) {
+  if (error && setup.was_asked) {
     print_diagnostic(error);
     _exit(cli::kExitOwnError);
   }
   int task = 0;
   spank_get_item(handle, S_TASK_ID, &task);
   if (error) print_diagnostic(error);
-  if (verdict.problem && task == 0) print_diagnostic(verdict.problem);  // once for each node
+  if (setup.problem && task == 0) print_diagnostic(setup.problem);  // once for each node
 }
 
 // salloc's command is no task, but an mpirun in it may start ranks on this very host. What goes wrong here is
@@ -171,9 +171,9 @@ void prepare_task(spank_t handle, Span<char*> site_arguments) {
 void prepare_salloc(Span<char*> site_arguments) {
   sys::Scratch arena;
   const Job job{Environment(environ), components.option(), site_arguments};
-  const Verdict verdict = decide(arena, job, find_libraries(arena));
-  if (verdict.is_fatal || arena.exhausted()) return;
-  for (const auto& [name, value] : verdict.changes)
+  const JobSetup setup = decide(arena, job, find_libraries(arena));
+  if (setup.is_fatal || arena.exhausted()) return;
+  for (const auto& [name, value] : setup.changes)
     value ? setenv(name.data(), arena.concat(*value).data(), 1) : unsetenv(name.data());
 }
 

@@ -17,13 +17,13 @@
 namespace gpushim::spank {
 namespace {
 
-constexpr Wording kUnbound{
+constexpr Message kUnbound{
     "static-unbound",
     "the library cannot enter '{}', which is static, setuid or not built for this glibc, "
     "so this task keeps all the GPUs that Slurm gave it",
     "start it through 'gpushim exec'"};
 
-constexpr Wording kUnboundInContainer{
+constexpr Message kUnboundInContainer{
     "static-unbound",
     "the library does not follow a task into a container, so this one keeps all the GPUs that Slurm gave it",
     "start the container through 'gpushim container --run'"};
@@ -46,10 +46,10 @@ cli::Target inspect_program(const char* name, char** environment) {
   return cli::inspect_target(found.empty() ? cli::Path(name) : found);
 }
 
-const Binding* rehearse_task(Arena& arena, const Program& program, const Environment& environment) {
+const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment) {
   Context context = observe(arena, environment, program, Stage::load, false);
   restore_site_file(context.site_file);
-  Rehearsed task(context);
+  DryRun task(context);
   NodeReader node(arena);
   PreviewedLeases leases(node);
   return bind(arena, task, node, leases);
@@ -82,7 +82,7 @@ Result<Span<Change>> bind_by_environment(Arena& arena, const Binding& binding, b
   // The library holds these back until cuInit. Here only the job's option tells that the program uses GPUs.
   if (warns && was_asked) {
     std::ranges::for_each(effects.warnings, print_diagnostic);
-    if (const Diagnostic crowding = predict_crowding(arena, context, effects.record))
+    if (const Diagnostic crowding = predict_crowding(arena, context, effects.saved))
       print_diagnostic(crowding);
   }
   if (warns && facts.settings.mps() && facts.settings.set_by_user(Setting::mps))

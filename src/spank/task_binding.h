@@ -12,12 +12,12 @@ namespace gpushim::spank {
 cli::Target inspect_program(const char* name, char** environment);
 
 // What the library would do as it loaded. It takes no lease and starts no driver. Null if memory has run out.
-const Binding* rehearse_task(Arena& arena, const Program& program, const Environment& environment);
+const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment);
 
 // "GPU 2 (0000:47:00.0): rank 2 of 4 ...", or why the task has none of its own yet.
 string_view describe_placement(Arena& arena, const Binding& binding);
 
-// Carries the rehearsal out, and moves the process if the settings say so. Returns the variables to change,
+// Carries the preview out, and moves the process if the settings say so. Returns the variables to change,
 // or the refusal. It warns if the task needs a lease or the driver, unless the task has no rank and its job
 // did not ask.
 Result<Span<Change>> bind_by_environment(Arena& arena, const Binding& binding, bool was_asked,

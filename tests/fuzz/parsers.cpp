@@ -11,7 +11,7 @@
 #include "exec/target.h"
 #include "family.h"
 #include "known/programs/exemptions.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "known/schedulers/slurm.h"
 #include "known/vendors/table.h"
 #include "lease/files/format.h"
@@ -72,12 +72,12 @@ int fuzz_visible_list(const char* data, size_t size) {
   return 0;
 }
 
-int fuzz_record(const char* data, size_t size) {
+int fuzz_saved(const char* data, size_t size) {
   HeapArena arena;
-  const auto record = parse_record(arena, {data, size});
-  if (!record) return 0;
-  const auto again = parse_record(arena, write_record(arena, *record));
-  require(again && again->assigned == record->assigned && again->id == record->id);
+  const auto saved = parse_saved(arena, {data, size});
+  if (!saved) return 0;
+  const auto again = parse_saved(arena, write_saved(arena, *saved));
+  require(again && again->assigned == saved->assigned && again->id == saved->id);
   return 0;
 }
 

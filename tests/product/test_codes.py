@@ -21,7 +21,7 @@ def codes_in(output):
     """The library's lines do not show their codes, so they are recognised by the catalogue's wording."""
     return {
         code
-        for code, cause in re.findall(r'Wording \w+\{"([\w-]+)",\s+"(.*)",\n', CATALOGUE)
+        for code, cause in re.findall(r'Message \w+\{"([\w-]+)",\s+"(.*)",\n', CATALOGUE)
         for line in own_lines(output)
         if re.match("gpushim: " + ".*".join(map(re.escape, cause.split("{}"))) + "(;|$)", line)
     }
@@ -212,6 +212,6 @@ def documented_codes(page):
 
 def test_every_code_is_named_by_a_test():
     documented = documented_codes((SOURCE / "docs/troubleshooting.md").read_text())
-    assert documented >= set(re.findall(r'Wording \w+\{"([\w-]+)"', CATALOGUE))
+    assert documented >= set(re.findall(r'Message \w+\{"([\w-]+)"', CATALOGUE))
     tests = "".join(path.read_text() for path in (SOURCE / "tests").rglob("test_*.py"))
     assert sorted(code for code in documented if f'"{code}"' not in tests) == []

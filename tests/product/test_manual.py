@@ -15,7 +15,7 @@ def test_generated_files_are_current(node):
 
 
 def test_every_code_is_in_troubleshooting():
-    codes = set(re.findall(r'Wording \w+\{"([\w-]+)"', wordings()))
+    codes = set(re.findall(r'Message \w+\{"([\w-]+)"', wordings()))
     for source in (SOURCE / "src/commands/doctor").glob("*_checks.cpp"):
         codes |= set(re.findall(r'"([a-z]+(?:-[a-z]+)+)"', source.read_text()))
     codes -= {"shared-runtime", "static-runtime", "driver-api", "run-time", "ld-musl"}

@@ -88,6 +88,6 @@ def inotify_instances(pid):
 def assert_says(text, code):
     """That `text` has the catalogue's message with this code, whatever fills its gaps."""
     catalogue = wordings()
-    causes = re.findall(rf'Wording \w+\{{"{code}",\s*"(.*)",', catalogue)
+    causes = re.findall(rf'Message \w+\{{"{code}",\s*"(.*)",', catalogue)
     patterns = [".*".join(map(re.escape, cause.split("{}"))) for cause in causes]
     assert any(re.search(pattern, text) for pattern in patterns), text

@@ -81,7 +81,7 @@ TEST(BindLoop, NumbersAreGivenUpWhenACardTurnsOutToBePartitioned) {
   Family family;
   family.node.has_partitions = true;
   run_rank(family, mpi(1, 2) + "GPUSHIM_GPUS=2");
-  EXPECT_TRUE(family.facts.evidence.record_is_outdated);
+  EXPECT_TRUE(family.facts.evidence.saved_is_outdated);
   EXPECT_EQ(family.visible(), std::string(MadeUpNode::card(2).full_uuid()) + ',' +
                                   std::string(MadeUpNode::card(3).full_uuid()));
 }

@@ -18,7 +18,7 @@ namespace gpushim {
 inline std::vector<int> to_vector(Span<int> numbers) { return {numbers.begin(), numbers.end()}; }
 
 // One process: how its environment differs from its parent's, and what it is.
-struct Process {
+struct Member {
   std::string variables = {};  // NAME=VALUE, or -NAME to unset, with spaces between
   Stage stage = Stage::init;
   std::string command = "./sim";
@@ -28,7 +28,7 @@ struct Process {
 };
 
 // A line of processes on one node, each started by the one before. A process at cuInit starts the driver.
-class Family final : private Subject {
+class Family final : private Process {
  public:
   MadeUpNode node;
   MadeUpLeases leases;
@@ -40,11 +40,11 @@ class Family final : private Subject {
   int rounds = 0;
 
   Family() = default;
-  explicit Family(const std::vector<Process>& processes) {
-    for (const Process& process : processes) start(process);
+  explicit Family(const std::vector<Member>& processes) {
+    for (const Member& process : processes) start(process);
   }
 
-  void start(const Process& process) {
+  void start(const Member& process) {
     edit_environment(process.variables);
     process_ = &process;
     rounds = 0;
@@ -87,7 +87,7 @@ class Family final : private Subject {
   }
 
   Context observe(Arena& /*arena*/) override {
-    const Process& process = *process_;
+    const Member& process = *process_;
     ++rounds;
     std::vector<std::string> entries;
     entries.reserve(variables_.size());
@@ -102,7 +102,7 @@ class Family final : private Subject {
             .in_library = process.stage != Stage::exec,
             .has_bound = rounds > 1,
             .sizes_job = process.stage == Stage::exec && process.by_run,
-            .record = environment[kRecordVariable],
+            .saved = environment[kAssignmentVariable],
             .host = arena_.concat(process.host),
             .fresh_id = ++last_id_,
             .library = "/lib/libgpushim.so"};
@@ -121,7 +121,7 @@ class Family final : private Subject {
     return node.start_driver(arena, visible());
   }
 
-  const Process* process_ = nullptr;
+  const Member* process_ = nullptr;
   HeapArena arena_;
   std::map<std::string, std::string> variables_;
   uint64_t last_id_ = 0;

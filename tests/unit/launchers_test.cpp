@@ -33,6 +33,7 @@ const LauncherCase kLauncherCases[] = {
     {"slurm", "srun ./sim", "SLURM_LOCALID=3 SLURM_STEP_ID=0 SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),4", 4},
     {"local-rank", "", "LOCAL_RANK=3", 0},
     {"ray", "python /venv/bin/ray start --head", "", 0},
+    {"spark", "", "", 0},
 };
 // clang-format on
 
@@ -50,7 +51,7 @@ TEST(Launchers, EachHasACase) {
     if (expected.variables.empty()) continue;
 
     const Family started({{expected.variables, Stage::load}});
-    const Rank& rank = started.effects.record.rank;
+    const Rank& rank = started.effects.saved.rank;
     EXPECT_EQ(std::tuple(rank.launcher->key, rank.number, rank.size),
               std::tuple(launcher.key, 3, expected.size));
     EXPECT_EQ(started.visible(), "3");

@@ -30,9 +30,9 @@ struct Job {
           {rank, arena.concat(shape.cpu(cores[rank].first, 0), '-', shape.cpu(cores[rank].second, 0))});
     const Span<Pinning> all = pinnings;
     std::vector<int> seated(ranks(), -1);
-    for (const Seat& seat :
-         seat_ranks(arena, {shape.gpus(), ranks(), gpus_each, Map::closest},
-                    {topology_of(arena, shape), shape.gpu_numa}, {all.first(on_time), all.subspan(on_time)}))
+    for (const RankPlacement& seat : place_closest(arena, {shape.gpus(), ranks(), gpus_each, Map::closest},
+                                                   {topology_of(arena, shape), shape.gpu_numa},
+                                                   {all.first(on_time), all.subspan(on_time)}))
       seated[seat.rank] = seat.group;
     return seated;
   }
@@ -67,7 +67,7 @@ struct Job {
     return std::ranges::max(loads) - std::ranges::min(loads) <= 1;
   }
 
-  // Tries every even seating that begins with `seated`.
+  // Tries every even matching that begins with `seated`.
   int least_distance(
       std::vector<int>& seated) const {  // NOLINT(misc-no-recursion): as deep as there are ranks
     if (count_of(seated) == ranks()) return is_even(seated) ? total_distance(seated) : INT_MAX;
@@ -168,7 +168,7 @@ TEST(Closest, StopsWhereverMemoryRunsOut) {
   for (int blocks = 0; ran_out; ++blocks) {
     blocks_left = blocks;
     ScarceArena arena;
-    const Span<Seat> seats = seat_ranks(arena, {4, 3, 1, Map::closest}, locality, {pinnings});
+    const Span<RankPlacement> seats = place_closest(arena, {4, 3, 1, Map::closest}, locality, {pinnings});
     ran_out = arena.exhausted();
     EXPECT_EQ(seats.size(), ran_out ? 0U : 3U) << blocks;
   }

@@ -91,7 +91,7 @@ class MadeUpLeases final : public Leases {
   std::vector<LeaseResult> refusals;   // the answers to the next requests
   std::vector<LeaseRequest> requests;  // all that have been made
 
-  bool is_live(Arena& /*arena*/, const Facts& /*facts*/, const Record& /*record*/) override {
+  bool is_live(Arena& /*arena*/, const Facts& /*facts*/, const SavedAssignment& /*saved*/) override {
     return inherited_is_live;
   }
   Holds find_holds(Arena& /*arena*/, const Facts& /*facts*/) override { return holds; }
@@ -118,7 +118,7 @@ class MadeUpLeases final : public Leases {
     return {assignment.lease, rival};
   }
 
-  Meeting meet(Arena& arena, const Facts& /*facts*/, const Arrival& arrival) override {
+  Rendezvous meet(Arena& arena, const Facts& /*facts*/, const Arrival& arrival) override {
     return {List<Pinning>(arena, arrival.known)};
   }
 };

@@ -1,12 +1,12 @@
 #include "decide/pool/make_pool.h"
 #include "family.h"
 #include "known/launchers/table.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "known/schedulers/slurm.h"
 #include "known/vendors/table.h"
 #include "model/pool.h"
 #include "model/quantities.h"
-#include "model/record.h"
+#include "model/saved_assignment.h"
 #include "model/settings.h"
 #include "seeded.h"
 #include "sim/enumeration.h"
@@ -159,27 +159,27 @@ TEST(Pool, DevicesPicksInItsOwnOrder) {
   });
 }
 
-TEST(Record, SurvivesWritingAndNoTruncationPassesForIt) {
+TEST(SavedAssignment, SurvivesWritingAndNoTruncationPassesForIt) {
   HeapArena arena;
   const Diagnostic warnings[] = {{"code", "a: b|c", "d; e", true}};
-  Record record{.id = ~uint64_t{0},
-                .rank = {&launcher_with_key("openmpi"), "RANK", 3, 8},
-                .visible = "4,MIG-GPU-aa/7/0,5",
-                .assigned = "5"};
-  const string_view fields = write_record(arena, record);
+  SavedAssignment saved{.id = ~uint64_t{0},
+                        .rank = {&launcher_with_key("openmpi"), "RANK", 3, 8},
+                        .visible = "4,MIG-GPU-aa/7/0,5",
+                        .assigned = "5"};
+  const string_view fields = write_saved(arena, saved);
   for (size_t length = 0; length < fields.size(); ++length)
-    EXPECT_FALSE(parse_record(arena, head(fields, length))) << length;
-  record.warnings = warnings;
-  const Record read = parse_record(arena, write_record(arena, record)).value_or(Record());
+    EXPECT_FALSE(parse_saved(arena, head(fields, length))) << length;
+  saved.warnings = warnings;
+  const SavedAssignment read = parse_saved(arena, write_saved(arena, saved)).value_or(SavedAssignment());
   EXPECT_EQ(std::tie(read.visible, read.assigned, read.rank.launcher, read.rank.number, read.id),
-            std::tie(record.visible, record.assigned, record.rank.launcher, record.rank.number, record.id));
+            std::tie(saved.visible, saved.assigned, saved.rank.launcher, saved.rank.number, saved.id));
   EXPECT_TRUE(std::ranges::equal(read.warnings, warnings));
 }
 
-TEST(Record, ReadsVersion1) {
+TEST(SavedAssignment, ReadsVersion1) {
   HeapArena arena;
   const char* text = "1:2,0,1:1:1::::1:openmpi:RANK:2:3:openmpi=2/3:1::::f:ab:::cd:::::::overruled|one; two";
-  const Record read = parse_record(arena, text).value_or(Record());
+  const SavedAssignment read = parse_saved(arena, text).value_or(SavedAssignment());
   EXPECT_EQ(std::tuple(read.visible, read.assigned, read.rank.number, read.id),
             std::tuple("2,0,1", "2", 2, 0xcd));
   ASSERT_EQ(read.warnings.size(), 1U);

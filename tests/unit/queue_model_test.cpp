@@ -71,7 +71,7 @@ struct QueueModel {
     List<Waiter> waiters(arena);
     for (const ModelJob& other : waiting)
       waiters.push({other.user, held_by(other.user), other.turn.since, other.turn.is_overdue});
-    List<Wish> wishes(arena);
+    List<QueuedRequest> wishes(arena);
     for (const int index : waiters_ahead_of(arena, waiters, own)) {
       const ModelJob& other = waiting[index];
       wishes.push({other.user, has_enough(other, true, false) ? other.hold_tag : 0, true, other.gpus,

@@ -9,7 +9,7 @@ namespace {
 
 struct RuleCase {
   std::string rule;
-  std::vector<Process> processes;  // the rule applies to the last
+  std::vector<Member> processes;  // the rule applies to the last
   Outcome outcome;
   std::string visible;
   std::string code = {};  // of the error, or else of the first warning
@@ -20,8 +20,8 @@ std::vector<RuleCase> rule_cases() {
   constexpr Stage load = Stage::load;
   const std::string ray = "RAY_RAYLET_PID=1 ";
   const std::string list = "CUDA_VISIBLE_DEVICES=";
-  const Process lease_of_two{"GPUSHIM_POLICY=lock GPUSHIM_GPUS=2 GPUSHIM_DEVICES=1-2", Stage::exec};
-  const Process rank_of_two{mpi(1, 2) + "GPUSHIM_GPUS=2", load, "sh"};
+  const Member lease_of_two{"GPUSHIM_POLICY=lock GPUSHIM_GPUS=2 GPUSHIM_DEVICES=1-2", Stage::exec};
+  const Member rank_of_two{mpi(1, 2) + "GPUSHIM_GPUS=2", load, "sh"};
   // clang-format off
   return {
       {"hold for a script", {{.variables = mpi(1, 4) + "GPUSHIM_POLICY=off GPUSHIM_DEVICES=2", .purpose = Purpose::hold}}, assigned, "2"},
@@ -120,11 +120,11 @@ void for_each_child(Visitor visit) {
         for (const char* setting : {"", "MAP=cyclic", "POLICY=lock", "POLICY=rank", "POLICY=off"})
           for (const char* command : {"./sim", "torchrun"})
             for (const Stage stage : {Stage::load, Stage::exec, Stage::init})
-              visit(Process{rank + list + (*setting != '\0' ? " GPUSHIM_" : "") + setting, stage, command,
-                            host});
+              visit(Member{rank + list + (*setting != '\0' ? " GPUSHIM_" : "") + setting, stage, command,
+                           host});
 }
 
-void expect_invariants(const Process& parent, const Process& child) {
+void expect_invariants(const Member& parent, const Member& child) {
   SCOPED_TRACE(parent.variables + " -> " + child.variables + " in " + child.command + " on " + child.host);
   Family family({parent, child});
   const Plan plan = family.facts.plan;
@@ -137,21 +137,21 @@ void expect_invariants(const Process& parent, const Process& child) {
   EXPECT_TRUE(!effects.assigned.empty() && is_part_of(effects.assigned, effects.visible));
   if (family.facts.settings.policy() == Policy::lock && child.stage != Stage::load &&
       !plan.rule->for_worker) {
-    EXPECT_TRUE(effects.record.lease) << "--lock is never ignored";
+    EXPECT_TRUE(effects.saved.lease) << "--lock is never ignored";
   }
-  if (plan.record && plan.record->lease) {
+  if (plan.saved && plan.saved->lease) {
     EXPECT_TRUE(is_part_of(effects.assigned, "1,2")) << "nothing leads outside a lease";
-    EXPECT_EQ(effects.record.id, plan.record->id);
+    EXPECT_EQ(effects.saved.id, plan.saved->id);
   }
   // New settings take effect only once an overruled list has been put back.
-  const bool has_new_settings = effects.record.settings_digest != family.facts.settings.placement_digest();
+  const bool has_new_settings = effects.saved.settings_digest != family.facts.settings.placement_digest();
   if (family.facts.context.program.is_launcher || has_new_settings) return;
   family.start({"", Stage::init, child.command, child.host});
   EXPECT_EQ(family.visible(), effects.visible) << "binding again changes nothing";
 }
 
 TEST(Rules, EveryCombinationKeepsTheInvariants) {
-  const Process parents[] = {
+  const Member parents[] = {
       {"", Stage::load},
       {mpi(1, 2) + "GPUSHIM_GPUS=2", Stage::load},
       {mpi(1, 2) + "GPUSHIM_VIEW=first", Stage::load},
@@ -160,8 +160,8 @@ TEST(Rules, EveryCombinationKeepsTheInvariants) {
       {mpi(1, 2), Stage::load, "torchrun"},
       {"GPUSHIM_POLICY=lock GPUSHIM_GPUS=2 GPUSHIM_DEVICES=1-2", Stage::exec},
   };
-  for (const Process& parent : parents)
-    for_each_child([&](const Process& child) { expect_invariants(parent, child); });
+  for (const Member& parent : parents)
+    for_each_child([&](const Member& child) { expect_invariants(parent, child); });
 }
 
 }  // namespace

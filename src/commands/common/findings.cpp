@@ -61,12 +61,12 @@ void Findings::add(Finding finding) {
   findings_.insert(later, std::move(finding));
 }
 
-void Findings::add_from(const Binding& rehearsal, std::initializer_list<string_view> except) {
-  const Pool& pool = rehearsal.facts.pool;
-  const Assignment& assignment = rehearsal.assignment;
+void Findings::add_from(const Binding& preview, std::initializer_list<string_view> except) {
+  const Pool& pool = preview.facts.pool;
+  const Assignment& assignment = preview.assignment;
   if (assignment.error && !contains(except, assignment.error.code))
     add(finding_for(assignment.error, Severity::problem, pool, assignment.outcome == Outcome::refused));
-  for (const Diagnostic& warning : rehearsal.effects.warnings) {
+  for (const Diagnostic& warning : preview.effects.warnings) {
     if (!contains(except, warning.code)) add(finding_for(warning, Severity::warning, pool, false));
   }
 }

@@ -24,7 +24,7 @@ class Findings {
   // Of each code, the first is kept.
   void add(Finding finding);
   // The lines that the library would print.
-  void add_from(const Binding& rehearsal, std::initializer_list<string_view> except = {});
+  void add_from(const Binding& preview, std::initializer_list<string_view> except = {});
   void add_from(const Pool& pool);
   // Nothing for an empty diagnostic.
   void add_warning(const Diagnostic& warning);

@@ -11,7 +11,7 @@
 namespace gpushim::cli {
 
 std::string user_name(uid_t uid) {
-  const string_view name = look_up_account(uid);
+  const string_view name = look_up_user(uid);
   return name.empty() ? std::to_string(uid) : std::string(name);
 }
 

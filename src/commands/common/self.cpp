@@ -33,20 +33,20 @@ Settings valid_settings(const Context& context) {
 }
 
 Binding work_out(const Context& context, NodeReader& node, Leases& leases) {
-  Rehearsed subject(context);
-  const Binding* binding = bind(arena(), subject, node, leases);
+  DryRun process(context);
+  const Binding* binding = bind(arena(), process, node, leases);
   if (binding == nullptr) fail(diagnose(arena(), msg::kOutOfMemory));
   return *binding;
 }
 
-Binding rehearse(const Context& context, NodeReader& node) {
+Binding dry_run(const Context& context, NodeReader& node) {
   PreviewedLeases leases(node);
   return work_out(context, node, leases);
 }
 
-Binding rehearse(const Context& context) {
+Binding dry_run(const Context& context) {
   NodeReader node(arena());
-  return rehearse(context, node);
+  return dry_run(context, node);
 }
 
 std::optional<Rank> own_rank() {

@@ -26,8 +26,8 @@ Settings valid_settings(const Context& context);
 // The binding loop for a process with this context, which it does not change. Only `leases` can act.
 Binding work_out(const Context& context, NodeReader& node, Leases& leases);
 // What the library would do at cuInit, in such a process.
-Binding rehearse(const Context& context, NodeReader& node);
-Binding rehearse(const Context& context);
+Binding dry_run(const Context& context, NodeReader& node);
+Binding dry_run(const Context& context);
 
 // The rank that the innermost launcher gave this process, whatever the policy makes of it.
 std::optional<Rank> own_rank();

@@ -8,20 +8,20 @@
 namespace gpushim::cli {
 namespace {
 
-struct Account {
+struct User {
   uid_t uid;
   string_view name;
 };
 
 // A lookup may go over the network, and a queue has thousands of waiters but few users.
 constinit Arena lasting(sys::map_pages);
-List<Account> known(lasting);
+List<User> known(lasting);
 
 }  // namespace
 
-string_view look_up_account(uid_t uid) {
-  for (const Account& account : known) {
-    if (account.uid == uid) return account.name;
+string_view look_up_user(uid_t uid) {
+  for (const User& user : known) {
+    if (user.uid == uid) return user.name;
   }
   const passwd* user = getpwuid(uid);
   const string_view name = user != nullptr ? lasting.concat(user->pw_name) : "";
@@ -29,8 +29,8 @@ string_view look_up_account(uid_t uid) {
   return name;
 }
 
-void use_full_account_database() {
-  use_account_database([](Arena& /*arena*/, uid_t uid) { return look_up_account(uid); });
+void use_full_user_database() {
+  use_user_database([](Arena& /*arena*/, uid_t uid) { return look_up_user(uid); });
 }
 
 }  // namespace gpushim::cli

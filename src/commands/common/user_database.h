@@ -8,8 +8,8 @@
 namespace gpushim::cli {
 
 // Empty if it is unknown.
-string_view look_up_account(uid_t uid);
+string_view look_up_user(uid_t uid);
 // Lets messages about leases name the users of a directory service too.
-void use_full_account_database();
+void use_full_user_database();
 
 }  // namespace gpushim::cli

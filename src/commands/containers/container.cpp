@@ -3,18 +3,44 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "commands/common/child.h"
 #include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
 #include "commands/containers/injection.h"
 #include "commands/containers/job_variables.h"
-#include "commands/containers/shell_line.h"
 #include "exec/installation.h"
 #include "known/vendors/amd.h"
 
 namespace gpushim::cli {
 namespace {
+
+// For text without a newline. dash lacks $'\033', so printf makes the characters that are not safe to show.
+std::string quote_piece(string_view text) {
+  if (printable(text) == text) return shell_quote(text);
+  std::string escaped;
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '\\';
+    escaped += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\0{:03o}", c);
+  }
+  return fmt::format("\"$(printf %b {})\"", shell_quote(escaped));
+}
+
+// Newlines stay outside $(...), which would drop those at the end.
+std::string quote_word(string_view word) {
+  std::string quoted;
+  while (has_part(word, "\n")) quoted += quote_piece(take_until(word, '\n')) + "'\n'";
+  return quoted + quote_piece(word);
+}
+
+// The line runs exactly these words, and holds no control character but newlines. An image chooses its own
+// entrypoint, and must not be able to drive the terminal with it.
+std::string shell_line(const Words& command) {
+  Words quoted;
+  for (const std::string& word : command) quoted.push_back(quote_word(word));
+  return fmt::format("{}\n", fmt::join(quoted, " "));
+}
 
 void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
 
@@ -88,7 +114,7 @@ Words amds_variables(const Facts& facts, bool numbers_agree) {
 // A container inherits neither the variable nor the cgroup that limit this process, so the limit is handed
 // in.
 Words pool_variables(const ContainerOptions& options) {
-  const Binding host = rehearse(observe_for_report());
+  const Binding host = dry_run(observe_for_report());
   const Machine& machine = host.facts.machine;
   const Pool& pool = host.facts.pool;
   // A missing rank may still come from the launcher that runs the line, and a GPU may come free by then.

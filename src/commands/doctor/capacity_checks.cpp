@@ -44,7 +44,7 @@ void check_memory(const Examination& e, Findings& findings) {
   if (loads.empty()) return;
   const std::string first =
       fmt::format("{} of {} MiB in use", loads[0].memory_used >> 20, loads[0].memory_total >> 20);
-  const Settings& settings = e.rehearsal.facts.settings;
+  const Settings& settings = e.preview.facts.settings;
   if (std::ranges::all_of(loads, is_full)) {
     findings.add(
         {Severity::problem, "gpu-memory-full", "the memory of every GPU here is full; the first has " + first,
@@ -93,11 +93,11 @@ void check_count(const Examination& e, Findings& findings) {
   }
 
   // Ranks divide what their job has, and so do leases.
-  const Facts& facts = e.rehearsal.facts;
-  if ((e.rank && e.rank->size != 1) || facts.plan.record) return;
+  const Facts& facts = e.preview.facts;
+  if ((e.rank && e.rank->size != 1) || facts.plan.saved) return;
   const GivenGpus given = count_given_gpus(e.environment());
-  const int bound = e.rehearsal.assignment.is_assigned() && library_is_loaded()
-                        ? count_entries(e.rehearsal.effects.visible)
+  const int bound = e.preview.assignment.is_assigned() && library_is_loaded()
+                        ? count_entries(e.preview.effects.visible)
                         : seen;
   if (seen < given.gpus) {
     findings.add({Severity::warning, "given-more-than-seen",

@@ -24,7 +24,7 @@ void check_mode(const SiteFile& file, Findings& findings) {
 }
 
 void check_map(const Examination& e, Findings& findings) {
-  const Facts& facts = e.rehearsal.facts;
+  const Facts& facts = e.preview.facts;
   const SettingValue& map = facts.settings[Setting::map];
   if (map.source != Source::site || facts.settings.map() != Map::list) return;
   int highest = 0;
@@ -45,9 +45,9 @@ void check_map(const Examination& e, Findings& findings) {
 }  // namespace
 
 void check_site_file(const Examination& examination, Findings& findings) {
-  check_mode(examination.rehearsal.facts.context.site_file, findings);
+  check_mode(examination.preview.facts.context.site_file, findings);
   check_map(examination, findings);
-  if (const Diagnostic& error = examination.rehearsal.facts.settings.error_elsewhere) {
+  if (const Diagnostic& error = examination.preview.facts.settings.error_elsewhere) {
     findings.add({Severity::problem, std::string(error.code), std::string(error.cause),
                   "With gpushim, a program finds no GPU wherever that line's section holds.",
                   std::string(error.remedy)});

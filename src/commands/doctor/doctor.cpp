@@ -26,8 +26,8 @@ namespace {
   // A child that hangs in the kernel must not hold the caller's pipes.
   silence({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
   const Vendor& vendor = *observe_self().vendor;
-  setenv("GPUSHIM_POLICY", "off", 1);  // or a preloaded library would take a lease
-  unsetenv(kRecordVariable.data());    // or the policy would give a rank its pool back
+  setenv("GPUSHIM_POLICY", "off", 1);    // or a preloaded library would take a lease
+  unsetenv(kAssignmentVariable.data());  // or the policy would give a rank its pool back
   Nvml nvml(arena());
   if (&vendor != &amd::kVendor) nvml.open();
   const std::vector<uint8_t> bytes =
@@ -101,8 +101,8 @@ std::string summarize(const Examination& e, const std::optional<ProgramReport>& 
   } else {
     add("GPUs", fmt::format("the kernel lists {} here", e.machine.gpus.size()));
   }
-  if (e.rehearsal.assignment.is_assigned() && e.visible_gpus() > 0) {
-    add("gpushim", fmt::format("would give this process GPU {}", e.rehearsal.effects.assigned));
+  if (e.preview.assignment.is_assigned() && e.visible_gpus() > 0) {
+    add("gpushim", fmt::format("would give this process GPU {}", e.preview.effects.assigned));
   }
   if (program && program->preload_works.has_value()) add("Program", describe_program(*program));
   return format_table(rows, "  ");
@@ -151,7 +151,7 @@ int run_doctor(const DoctorOptions& options, bool json) {
   // A driver that did not answer the child is not asked again.
   const Context context = observe_for_report(examination.driver.has_value());
   NodeReader node(arena());
-  examination.rehearsal = rehearse(context, node);
+  examination.preview = dry_run(context, node);
   const VisibleList list = context.vendor->list_in(arena(), context);
   const Needs needs{.gpus = true,
                     .survey = true,
@@ -177,8 +177,8 @@ int run_doctor(const DoctorOptions& options, bool json) {
   std::optional<ProgramReport> program;
   if (options.program) program = check_program(*options.program, examination, findings);
   // If gpushim has found no GPU, the checks above have said why.
-  if (examination.rehearsal.assignment.outcome != Outcome::no_gpus)
-    findings.add_from(examination.rehearsal, {"no-rank-leased", "unleased", "ray-hid-gpus", "took-busy-gpu"});
+  if (examination.preview.assignment.outcome != Outcome::no_gpus)
+    findings.add_from(examination.preview, {"no-rank-leased", "unleased", "ray-hid-gpus", "took-busy-gpu"});
 
   if (json) {
     print_json(to_json(examination, program, findings));

@@ -11,14 +11,14 @@ struct Examination {
   int crash_signal = 0;
   int nvml_status = -1;
   std::string time_limit;
-  Binding rehearsal;
+  Binding preview;
   Machine machine;  // whatever the policy needs of it
   const Monitor* monitor = nullptr;
   std::optional<Rank> rank;
 
-  const Context& context() const { return rehearsal.facts.context; }
-  const Environment& environment() const { return rehearsal.facts.context.environment; }
-  string_view root() const { return rehearsal.facts.context.root(); }
+  const Context& context() const { return preview.facts.context; }
+  const Environment& environment() const { return preview.facts.context.environment; }
+  string_view root() const { return preview.facts.context.root(); }
   size_t visible_gpus() const { return driver ? driver->devices.size() : 0; }
 };
 

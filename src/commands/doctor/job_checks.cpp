@@ -12,17 +12,17 @@ namespace {
 
 // How many GPUs the ranks of this node have between them; 0 where that is unknown or no concern.
 int gpus_for_ranks(const Examination& e) {
-  const Facts& facts = e.rehearsal.facts;
-  const Record& record = e.rehearsal.effects.record;
-  if (record.rank.launcher->may_give_own_list && record.before.text) return 0;
-  if (facts.plan.action == Action::place) return e.rehearsal.assignment.is_adopted ? 0 : facts.pool.size();
-  if (facts.plan.action != Action::keep || !record.may_overlap) return 0;
-  const int pool = record.before.text ? count_entries(*record.before.text) : count_of(e.machine.gpus);
-  return record.rank.launcher->binding_of_task(e.environment(), pool).is_bound ? 0 : pool;
+  const Facts& facts = e.preview.facts;
+  const SavedAssignment& saved = e.preview.effects.saved;
+  if (saved.rank.launcher->may_give_own_list && saved.before.text) return 0;
+  if (facts.plan.action == Action::place) return e.preview.assignment.is_adopted ? 0 : facts.pool.size();
+  if (facts.plan.action != Action::keep || !saved.may_overlap) return 0;
+  const int pool = saved.before.text ? count_entries(*saved.before.text) : count_of(e.machine.gpus);
+  return saved.rank.launcher->binding_of_task(e.environment(), pool).is_bound ? 0 : pool;
 }
 
 void check_sharing(const Examination& e, Findings& findings) {
-  const Facts& facts = e.rehearsal.facts;
+  const Facts& facts = e.preview.facts;
   const int gpus = gpus_for_ranks(e);
   const int ranks = e.rank ? std::max(e.rank->size, e.rank->number + 1) : 0;
   const bool ranks_share = gpus > 0 && ranks > gpus;
@@ -68,7 +68,7 @@ string_view usual_command(const Launcher& launcher) {
 
 void check_launchers(const Examination& e, Findings& findings) {
   if (!e.rank) return;
-  for (const RankVariable& other : e.rehearsal.facts.plan.rank_variables) {
+  for (const RankVariable& other : e.preview.facts.plan.rank_variables) {
     if (other.rank.variable == e.rank->variable ||
         parse_int(trim(other.value)).value_or(e.rank->number) == e.rank->number)
       continue;
@@ -80,8 +80,8 @@ void check_launchers(const Examination& e, Findings& findings) {
                      other.rank.variable, e.rank->variable),
          fmt::format("gpushim exec --rank-var {} -- PROGRAM", e.rank->variable)});
   }
-  const bool is_bound = e.rehearsal.facts.plan.record || library_is_loaded();
-  if (e.rank->size > 1 && e.visible_gpus() > 1 && !is_bound && !e.rehearsal.assignment.is_adopted) {
+  const bool is_bound = e.preview.facts.plan.saved || library_is_loaded();
+  if (e.rank->size > 1 && e.visible_gpus() > 1 && !is_bound && !e.preview.assignment.is_adopted) {
     findings.add(
         {Severity::warning, "ranks-see-every-gpu",
          fmt::format("each of the {} ranks on this node sees {} GPUs", e.rank->size, e.visible_gpus()),
@@ -93,13 +93,13 @@ void check_launchers(const Examination& e, Findings& findings) {
 }
 
 void check_device_numbers(const Examination& e, Findings& findings) {
-  const Record& record = e.rehearsal.effects.record;
-  if (!hides_devices_of_local_rank(record, e.rehearsal.facts.settings)) return;
+  const SavedAssignment& saved = e.preview.effects.saved;
+  if (!hides_devices_of_local_rank(saved, e.preview.facts.settings)) return;
   findings.add({Severity::warning, "local-rank-is-no-device",
-                fmt::format("with gpushim this worker sees only GPU {}, from device 0", record.visible),
+                fmt::format("with gpushim this worker sees only GPU {}, from device 0", saved.visible),
                 "Most scripts call set_device(LOCAL_RANK), which then fails with 'invalid device ordinal'.",
                 fmt::format("gpushim exec --view rank -- {} ...   # or gpushim run",
-                            usual_command(*record.rank.launcher))});
+                            usual_command(*saved.rank.launcher))});
 }
 
 void check_task_cgroup(const Examination& e, Findings& findings) {

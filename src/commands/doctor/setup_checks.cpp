@@ -44,7 +44,7 @@ bool locks_follow_links(const std::string& directory) {
   const lease::Draft draft(home.get(), "");
   const lease::FileName link = lease::FileName(draft.name()) << ".link";
   if (draft.error() != 0 || lease::add_name(home.get(), draft.name(), home.get(), link) != 0) return true;
-  const bool is_seen = lease::Probe(home.get(), link.c_str()).alive();
+  const bool is_seen = lease::ProbedFile(home.get(), link.c_str()).alive();
   sys::unlink(home.get(), link.c_str());
   return is_seen;
 }
@@ -109,7 +109,7 @@ bool is_in_container(const Environment& environment, string_view root) {
 
 void check_setup(const Examination& examination, Findings& findings) {
   check_preload(examination.environment(), findings);
-  check_lease_directory(examination.rehearsal.facts, findings);
+  check_lease_directory(examination.preview.facts, findings);
 }
 
 }  // namespace gpushim::cli

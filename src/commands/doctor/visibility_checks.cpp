@@ -38,7 +38,7 @@ void check_hidden(const Examination& e, Findings& findings) {
   }
 }
 
-// By itself and not from the rehearsal, which a bad setting or the policy may have cut short.
+// By itself and not from the preview, which a bad setting or the policy may have cut short.
 void check_list(const Examination& e, Findings& findings) {
   const Value list = e.environment().find(nvidia::kVisibleDevices);
   if (!list || hides_all_gpus(list)) return;
@@ -55,7 +55,7 @@ void check_order(const Examination& e, Findings& findings) {
 }
 
 void check_listing(const Examination& e, Findings& findings) {
-  if (e.rehearsal.assignment.outcome != Outcome::no_gpus || e.visible_gpus() <= 1) return;
+  if (e.preview.assignment.outcome != Outcome::no_gpus || e.visible_gpus() <= 1) return;
   findings.add({Severity::problem, "cannot-list-gpus",
                 std::string(diagnose(arena(), msg::kCannotList, {e.visible_gpus()}).cause),
                 "CUDA works, but gpushim cannot choose among GPUs that it cannot list.",

@@ -31,7 +31,7 @@ struct PoolSource {
 PoolSource pool_source(const Binding& r) {
   if (r.facts.plan.action == Action::keep)
     return {"assignment", "the assignment that this process inherited"};
-  if (r.facts.plan.record) return {"assignment", "the assignment of the process that launched this one"};
+  if (r.facts.plan.saved) return {"assignment", "the assignment of the process that launched this one"};
   if (const VisibleList& list = r.facts.plan.pool.list; list.text) {
     const string_view variable =
         list.variable.empty() ? r.facts.context.vendor->list_variable : list.variable;
@@ -47,8 +47,8 @@ bool was_narrowed(const Binding& r) {
 
 // For an inherited assignment, the rank that it was made for.
 std::optional<Rank> winning_rank(const Binding& r) {
-  return r.facts.plan.action == Action::keep && r.effects.record.has_rank ? r.effects.record.rank
-                                                                          : r.facts.plan.rank;
+  return r.facts.plan.action == Action::keep && r.effects.saved.has_rank ? r.effects.saved.rank
+                                                                         : r.facts.plan.rank;
 }
 
 bool won(const Binding& r, const RankVariable& candidate) {
@@ -113,7 +113,7 @@ Json to_json(const Binding& r, const Findings& findings) {
     gpus.push_back(gpu.to_json(position_in(r.effects.visible, gpu.spelling)));
   Json variables = Json::object();
   for (const Change& change : r.effects.changes) {
-    if (change.name != kRecordVariable && change.name != kTrueRankVariable)
+    if (change.name != kAssignmentVariable && change.name != kTrueRankVariable)
       variables[std::string(change.name)] = change.value ? Json(*change.value) : Json();
   }
   const auto rank = winning_rank(r);
@@ -223,10 +223,10 @@ std::string to_text(const Binding& r, const Findings& findings) {
 }  // namespace
 
 int run_explain(bool json) {
-  const Binding rehearsal = rehearse(observe_for_report());
+  const Binding preview = dry_run(observe_for_report());
   Findings findings;
-  findings.add_from(rehearsal);
-  json ? print_json(to_json(rehearsal, findings)) : print(to_text(rehearsal, findings));
+  findings.add_from(preview);
+  json ? print_json(to_json(preview, findings)) : print(to_text(preview, findings));
   return findings.has_problem() ? kExitProblem : 0;
 }
 

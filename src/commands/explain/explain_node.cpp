@@ -55,7 +55,7 @@ class ImaginedLaunch final : public PreviewedLeases {
   }
 
   Span<int> cpus_of(int rank) const { return cpus_[rank]; }
-  Meeting meet(Arena& /*arena*/, const Facts& /*facts*/, const Arrival& /*arrival*/) override {
+  Rendezvous meet(Arena& /*arena*/, const Facts& /*facts*/, const Arrival& /*arrival*/) override {
     return {pinnings_};
   }
 
@@ -72,7 +72,7 @@ Context context_of_rank(int rank, int ranks, Span<int> cpus) {
   entries.push("GPUSHIM_RANK_VAR=OMPI_COMM_WORLD_LOCAL_RANK");
   entries.push(arena().concat(kSimulatedCpusVariable, '=', describe_cpus(arena(), cpus)).data());
   current_environment().for_each("", [&](string_view name, string_view) {
-    if (name != "GPUSHIM_RANK_VAR" && name != kRecordVariable) entries.push(name.data());
+    if (name != "GPUSHIM_RANK_VAR" && name != kAssignmentVariable) entries.push(name.data());
   });
   entries.push(nullptr);
   Context context = observe_self(Environment(entries.begin()));
@@ -80,24 +80,24 @@ Context context_of_rank(int rank, int ranks, Span<int> cpus) {
   return context;
 }
 
-string_view nic_of(const Binding& rehearsal) {
-  const Change& nic = rehearsal.assignment.nic;
-  string_view value = rehearsal.facts.context.environment[nic.name];  // the user's own stays
-  if (rehearsal.effects.record.nic_digest != 0) value = nic.value.value_or("");
+string_view nic_of(const Binding& preview) {
+  const Change& nic = preview.assignment.nic;
+  string_view value = preview.facts.context.environment[nic.name];  // the user's own stays
+  if (preview.effects.saved.nic_digest != 0) value = nic.value.value_or("");
   return nic.name == kCrayNicPolicy ? arena().concat(nic.name, '=', value) : value;
 }
 
 // The line that the job would print once this rank and an earlier one had both started CUDA.
-void add_collision(Picture& picture, const Binding& rehearsal) {
+void add_collision(Picture& picture, const Binding& preview) {
   const PlacedRank& last = picture.ranks.back();
   for (const GpuRow& gpu : last.gpus) {
     const auto first = std::ranges::find_if(picture.ranks, [&](const PlacedRank& rank) {
       return std::ranges::count(rank.gpus, gpu.spelling, &GpuRow::spelling) > 0;
     });
     if (first->number == last.number) continue;
-    picture.findings.add_warning(describe_collision(arena(), rehearsal.facts.context,
-                                                    rehearsal.effects.record, gpu.spelling,
-                                                    {last.number, true}, {first->number, true}));
+    picture.findings.add_warning(describe_collision(arena(), preview.facts.context, preview.effects.saved,
+                                                    gpu.spelling, {last.number, true},
+                                                    {first->number, true}));
   }
 }
 
@@ -127,18 +127,18 @@ Picture place_all(int ranks) {
 
   for (int number = 0; number < ranks; ++number) {
     const Span<int> pinned = picture.spread ? launch.cpus_of(number) : machine.cpus;
-    const Binding rehearsal = work_out(context_of_rank(number, ranks, pinned), node, launch);
-    const Assignment& assignment = rehearsal.assignment;
-    picture.findings.add_from(rehearsal);
+    const Binding preview = work_out(context_of_rank(number, ranks, pinned), node, launch);
+    const Assignment& assignment = preview.assignment;
+    picture.findings.add_from(preview);
     PlacedRank& rank =
         picture.ranks.emplace_back(PlacedRank{number,
                                               {},
                                               assignment.cpus.empty() ? pinned : assignment.cpus,
-                                              rehearsal.effects.first_device,
-                                              nic_of(rehearsal)});
+                                              preview.effects.first_device,
+                                              nic_of(preview)});
     for (const int position : assignment.positions)
-      rank.gpus.push_back(describe_gpu(rehearsal.facts, position));
-    add_collision(picture, rehearsal);
+      rank.gpus.push_back(describe_gpu(preview.facts, position));
+    add_collision(picture, preview);
   }
   return picture;
 }

@@ -35,7 +35,7 @@ void add_leases(const lease::Directory& directory, Candidates& candidates) {
     if (entry.claim.kind != lease::Kind::job && entry.claim.kind != lease::Kind::sublease) continue;
     const lease::Details details = ledger.details_of(entry);
     Candidate job{std::string(details.name), entry.owner, name_of_owner(entry.owner, details)};
-    job.lease_file = lease::Probe(directory.fd(), file_name(entry.claim).c_str()).status();
+    job.lease_file = lease::ProbedFile(directory.fd(), file_name(entry.claim).c_str()).status();
     candidates.emplace(shown_id(entry.claim.id, details), job);
   }
 }

@@ -37,30 +37,31 @@ Words words_in(char** command) {
 
 // The job writes into a pipe and not into the file. Otherwise a full disk would stop it, or lose its output
 // unseen, and a program that opens /dev/stdout would empty the file.
-class DetachedJob final : public Principal, public WaitListener {
+class DetachedJob final : public JobObserver, public WaitListener {
  public:
-  DetachedJob(Launch& launch, int64_t time_limit, sys::Fd submitter)
-      : launch_(launch),
+  DetachedJob(Startup& startup, int64_t time_limit, sys::Fd submitter)
+      : startup_(startup),
         time_limit_(time_limit),
         submitter_(std::move(submitter)),
-        record_(words_in(launch.command()), valid_settings(observe_self()).text(Setting::name), time_limit) {}
+        record_(words_in(startup.command()), valid_settings(observe_self()).text(Setting::name), time_limit) {
+  }
 
   // Returns an exit status, which matters only if the job was not accepted.
   int run() {
     std::signal(SIGTERM, [](int) { is_told_to_end = 1; });
-    const int status = launch_.bind(Abilities::full, {record_.id(), seconds_allowed(time_limit_), this})
+    const int status = startup_.bind(Abilities::full, {record_.id(), seconds_allowed(time_limit_), this})
                            .value_or(kExitOwnError);
-    launch_.close_monitor();
+    startup_.close_monitor();
     const SignalReader signals;
     std::signal(SIGTERM, SIG_DFL);
-    const Binding* binding = launch_.binding();
+    const Binding* binding = startup_.binding();
     if (is_told_to_end != 0 ||
         (binding != nullptr && binding->assignment.lease_result == LeaseResult::cancelled))
       return give_up(JobState::cancelled, kExitOwnError);
     if (status != 0) return give_up(JobState::finished, status);
     try {
       std::tie(from_job_, to_supervisor_) = make_pipe();
-      supervise(launch_, time_limit_, signals, *this);
+      supervise(startup_, time_limit_, signals, *this);
     } catch (const Failure& failure) {
       print_line(failure.what());
       return give_up(JobState::finished, failure.status);
@@ -88,7 +89,7 @@ class DetachedJob final : public Principal, public WaitListener {
 
   void on_start() override {
     to_supervisor_ = sys::Fd();
-    record_.add_start(gpus_of(*launch_.binding()));
+    record_.add_start(gpus_of(*startup_.binding()));
     on_queued();
   }
 
@@ -131,7 +132,7 @@ class DetachedJob final : public Principal, public WaitListener {
       record_.add_output_error(describe_error(result));
   }
 
-  Launch& launch_;
+  Startup& startup_;
   int64_t time_limit_;
   sys::Fd submitter_;  // until the job has been accepted
   RecordWriter record_;
@@ -142,7 +143,7 @@ class DetachedJob final : public Principal, public WaitListener {
 
 }  // namespace
 
-int run_detached(Launch& launch, int64_t time_limit) {
+int run_detached(Startup& startup, int64_t time_limit) {
   auto [reader, writer] = make_pipe();
   const int supervisor = fork_or_fail();
   if (supervisor == 0) {
@@ -150,7 +151,7 @@ int run_detached(Launch& launch, int64_t time_limit) {
     silence({STDIN_FILENO, STDOUT_FILENO});
     close_descriptors_except([kept = writer.get()](int fd) { return fd <= STDERR_FILENO || fd == kept; });
     reader.release();
-    _exit(DetachedJob(launch, time_limit, std::move(writer)).run());
+    _exit(DetachedJob(startup, time_limit, std::move(writer)).run());
   }
   writer = sys::Fd();
   char id[16];

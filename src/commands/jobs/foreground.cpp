@@ -16,9 +16,9 @@
 namespace gpushim::cli {
 namespace {
 
-class StandIn final : public Principal {
+class Foreground final : public JobObserver {
  public:
-  StandIn(int pid, int pipe, int signals) : pid_(pid), pipe_(pipe), signals_(signals) {}
+  Foreground(int pid, int pipe, int signals) : pid_(pid), pipe_(pipe), signals_(signals) {}
 
   void on_start() override {
     close_descriptors_except([&](int fd) { return fd == pipe_ || fd == signals_; });
@@ -49,19 +49,19 @@ void die_of(int signal, const SignalReader& signals) {
 
 }  // namespace
 
-int run_in_foreground(Launch& launch, int64_t time_limit) {
+int run_in_foreground(Startup& startup, int64_t time_limit) {
   const auto seconds = seconds_allowed(time_limit);
-  if (const int status = launch.bind(Abilities::full, {.seconds = seconds}).value_or(kExitOwnError))
+  if (const int status = startup.bind(Abilities::full, {.seconds = seconds}).value_or(kExitOwnError))
     return status;
-  launch.close_monitor();
+  startup.close_monitor();
 
   const SignalReader signals;
   auto [reader, writer] = make_pipe();
-  StandIn stand_in(getpid(), writer.get(), signals.fd());
+  Foreground stand_in(getpid(), writer.get(), signals.fd());
   prctl(PR_SET_NAME, kSupervisorName);
   const int supervisor = fork_or_fail();
   if (supervisor == 0) {
-    supervise(launch, time_limit, signals, stand_in);
+    supervise(startup, time_limit, signals, stand_in);
     _exit(0);
   }
   writer = sys::Fd();

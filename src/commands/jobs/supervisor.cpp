@@ -17,8 +17,8 @@ namespace {
 
 class Supervisor {
  public:
-  Supervisor(int job, int64_t time_limit, const SignalReader& signals, Principal& principal)
-      : job_(job), time_limit_(time_limit), signals_(signals), principal_(principal) {}
+  Supervisor(int job, int64_t time_limit, const SignalReader& signals, JobObserver& observer)
+      : job_(job), time_limit_(time_limit), signals_(signals), principal_(observer) {}
 
   void run() {
     for (;;) {
@@ -83,7 +83,7 @@ class Supervisor {
   const int64_t start_ = sys::now(CLOCK_BOOTTIME);
   const int64_t time_limit_;
   const SignalReader& signals_;
-  Principal& principal_;
+  JobObserver& principal_;
   std::optional<int64_t> kill_at_;
   JobEnd end_;
   bool has_lost_child_ = false;
@@ -116,19 +116,20 @@ int SignalReader::next() const {
   return 0;
 }
 
-void supervise(const Launch& launch, int64_t time_limit, const SignalReader& signals, Principal& principal) {
+void supervise(const Startup& startup, int64_t time_limit, const SignalReader& signals,
+               JobObserver& observer) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const int job = fork_or_fail();
   if (job == 0) {
     prctl(PR_SET_NAME, "gpushim");  // so that it counts as the job's own from the start
-    principal.prepare_job();
+    observer.prepare_job();
     signals.restore();
-    _exit(launch.become());
+    _exit(startup.become());
   }
   leave_session(kSupervisorName);
   sys::call(SYS_chdir, "/");
-  Supervisor supervisor(job, time_limit, signals, principal);
-  principal.on_start();
+  Supervisor supervisor(job, time_limit, signals, observer);
+  observer.on_start();
   supervisor.run();
 }
 

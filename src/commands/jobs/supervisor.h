@@ -8,7 +8,7 @@
 
 #include <csignal>
 
-#include "exec/launch.h"
+#include "exec/startup.h"
 
 namespace gpushim::cli {
 
@@ -22,7 +22,7 @@ struct JobEnd {
 };
 
 // Whom the supervisor works for: a job's record, or a `gpushim run` in the foreground.
-class Principal {
+class JobObserver {
  public:
   // In the job's own process, before it becomes the command.
   virtual void prepare_job() {}
@@ -36,7 +36,7 @@ class Principal {
   virtual void read_source() {}
 
  protected:
-  ~Principal() = default;
+  ~JobObserver() = default;
 };
 
 // Blocks the signals that are meant for the job, and SIGCHLD, so that they can be read.
@@ -55,11 +55,12 @@ class SignalReader {
 };
 
 // The launch must be bound. `time_limit` is in nanoseconds, or kForever. Throws Failure if it cannot start.
-void supervise(const Launch& launch, int64_t time_limit, const SignalReader& signals, Principal& principal);
+void supervise(const Startup& startup, int64_t time_limit, const SignalReader& signals,
+               JobObserver& observer);
 
 // The two ways into it. They return the exit status of `gpushim run`.
-int run_detached(Launch& launch, int64_t time_limit);
-int run_in_foreground(Launch& launch, int64_t time_limit);
+int run_detached(Startup& startup, int64_t time_limit);
+int run_in_foreground(Startup& startup, int64_t time_limit);
 
 // For the lease's details, rounded up.
 inline int64_t seconds_allowed(int64_t time_limit) {

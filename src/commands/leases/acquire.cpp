@@ -50,18 +50,18 @@ std::string spell_for_caller(const Facts& facts, Span<PoolEntry> entries) {
   return std::string(uuids.view());
 }
 
-void print_gpus(const Facts& facts, Span<int> positions, const Tenure& tenure, bool json) {
+void print_gpus(const Facts& facts, Span<int> positions, const HoldDuration& hold_duration, bool json) {
   const Span<PoolEntry> entries = facts.pool.at(arena(), positions);
   std::vector<std::string> uuids;
   for (const PoolEntry& entry : entries) uuids.emplace_back(entry.gpu->full_uuid());
   const std::string visible = spell_for_caller(facts, entries);
   json ? print_json({{"visible_devices", visible},
                      {"uuids", uuids},
-                     {"pid", number_or_null(tenure.duration ? -1 : tenure.pid)}})
+                     {"pid", number_or_null(hold_duration.duration ? -1 : hold_duration.pid)}})
        : print(visible + '\n');
 }
 
-int extend(const std::string& devices, const Tenure& tenure, bool json) {
+int extend(const std::string& devices, const HoldDuration& hold_duration, bool json) {
   OwnPool own(Purpose::look_at_pool);
   const Span<int> positions = positions_named(own, devices);
   lease::Ledger ledger(arena(), own.directory.fd());
@@ -86,9 +86,9 @@ int extend(const std::string& devices, const Tenure& tenure, bool json) {
           kExitProblem);
   }
   for (const auto& [entry, details] : reservations) {
-    if (details.until != 0) extend_reservation(own, entry, details, tenure.duration.value_or(0));
+    if (details.until != 0) extend_reservation(own, entry, details, hold_duration.duration.value_or(0));
   }
-  print_gpus(own.facts, positions, tenure, json);
+  print_gpus(own.facts, positions, hold_duration, json);
   return 0;
 }
 
@@ -98,7 +98,7 @@ int remove_dead_files() {
   lease::Sweeper sweeper;
   lease::Ledger(arena(), directory.fd()).add_all(&sweeper);
   for (const lease::TicketName& name : lease::list_tickets(arena(), directory.fd()))
-    sweeper.sweep(lease::Probe(directory.fd(), name.c_str()));
+    sweeper.sweep(lease::ProbedFile(directory.fd(), name.c_str()));
   print(fmt::format("Removed {} dead file(s){}.\n", sweeper.removed,
                     sweeper.left.files > 0
                         ? fmt::format("; {} are other users', which root can remove", sweeper.left.files)
@@ -109,10 +109,10 @@ int remove_dead_files() {
 }  // namespace
 
 int run_acquire(const AcquireOptions& options, bool json) {
-  Tenure tenure;
+  HoldDuration hold_duration;
   if (options.duration) {
-    tenure.duration = parse_duration(clean_value(*options.duration));
-    if (tenure.duration.value_or(0) == 0) {
+    hold_duration.duration = parse_duration(clean_value(*options.duration));
+    if (hold_duration.duration.value_or(0) == 0) {
       throw Failure(fmt::format("--for '{}' is not valid; use {}", *options.duration,
                                 string_view(spec_of(Setting::wait).accepts)));
     }
@@ -121,14 +121,14 @@ int run_acquire(const AcquireOptions& options, bool json) {
     if (bare > 0 && bare < 60 && valid_settings(observe_self()).logs(LogLevel::warn))
       print_line(fmt::format("--for {0} is {0} second(s); for hours, write --for {0}h", bare));
   } else {
-    tenure.pid = options.pid ? *options.pid : find_caller();
+    hold_duration.pid = options.pid ? *options.pid : find_caller();
   }
-  if (options.extend) return extend(*options.extend, tenure, json);
-  Hold hold(Purpose::hold, tenure);
+  if (options.extend) return extend(*options.extend, hold_duration, json);
+  Hold hold(Purpose::hold, hold_duration);
   if (hold.facts().context.vendor == &amd::kVendor)  // a refusal must come before there is a keeper
     spell_for_hip(hold.facts(), hold.facts().pool.at(arena(), hold.positions()));
   hold.start_keeper();
-  print_gpus(hold.facts(), hold.positions(), tenure, json);
+  print_gpus(hold.facts(), hold.positions(), hold_duration, json);
   return 0;
 }
 

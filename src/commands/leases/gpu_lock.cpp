@@ -53,9 +53,9 @@ std::vector<int> cuda_numbers(const Facts& facts) {
   return numbers;
 }
 
-int lock_board(const Tenure& tenure) {
+int lock_board(const HoldDuration& hold_duration) {
   try {
-    Hold hold(Purpose::hold_one_gpu, tenure);
+    Hold hold(Purpose::hold_one_gpu, hold_duration);
     const int number = cuda_numbers(hold.facts())[hold.positions()[0]];
     hold.start_keeper();
     print(fmt::format("{}\n", number));

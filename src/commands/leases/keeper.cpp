@@ -24,16 +24,16 @@ namespace {
 
 using lease::Kind;
 
-[[noreturn]] void run_keeper(lease::Lease& lease, const lease::Details& details, const Tenure& tenure,
-                             const FollowedProcess& holder) {
+[[noreturn]] void run_keeper(lease::Lease& lease, const lease::Details& details,
+                             const HoldDuration& hold_duration, const FollowedProcess& holder) {
   leave_session(kKeeperName);
   sys::call(SYS_chdir, "/");
   close_descriptors_except([&](int fd) { return fd == holder.fd() || lease.uses(fd); });
   const int64_t start = sys::now(CLOCK_BOOTTIME);
   do {
-    const int64_t left = tenure.duration.value_or(kForever) - (sys::now(CLOCK_BOOTTIME) - start);
+    const int64_t left = hold_duration.duration.value_or(kForever) - (sys::now(CLOCK_BOOTTIME) - start);
     if (left <= 0) break;
-    if (tenure.duration) {
+    if (hold_duration.duration) {
       sys::sleep(std::min(left, sys::kSecond));
     } else if (!holder.outlives(sys::kSecond)) {
       break;
@@ -43,13 +43,13 @@ using lease::Kind;
   _exit(0);
 }
 
-void leave_to_keeper(lease::Lease& lease, const lease::Details& details, const Tenure& tenure,
+void leave_to_keeper(lease::Lease& lease, const lease::Details& details, const HoldDuration& hold_duration,
                      const FollowedProcess& holder) {
   // The keeper must outlast a logout, even one that comes before it has run its first line.
   const auto on_hangup = std::signal(SIGHUP, SIG_IGN);
   const pid_t keeper = fork();
   if (keeper < 0) throw Failure(fmt::format("cannot start the lease's keeper: {}", std::strerror(errno)));
-  if (keeper == 0) run_keeper(lease, details, tenure, holder);
+  if (keeper == 0) run_keeper(lease, details, hold_duration, holder);
   lease.leave_to_child();
   setpgid(keeper, keeper);
   std::signal(SIGHUP, on_hangup);
@@ -57,7 +57,7 @@ void leave_to_keeper(lease::Lease& lease, const lease::Details& details, const T
 
 }  // namespace
 
-// It leases for the tenure, and leaves the lease in the Hold.
+// It leases for the hold_duration, and leaves the lease in the Hold.
 class Hold::KeepersLeases final : public PreviewedLeases, private WaitListener {
  public:
   explicit KeepersLeases(Hold& hold) : PreviewedLeases(hold.node_), hold_(hold) {}
@@ -69,15 +69,15 @@ class Hold::KeepersLeases final : public PreviewedLeases, private WaitListener {
   }
 
   Grant take(Arena& arena, const Facts& facts, const LeaseRequest& asked) override {
-    const Tenure& tenure = hold_.tenure_;
+    const HoldDuration& hold_duration = hold_.tenure_;
     LeaseRequest request = complete(arena, facts, asked);
-    request.kind = tenure.duration ? Kind::reservation : Kind::hold;
-    if (!tenure.duration) request.listener = this;
-    request.details.pid = tenure.pid;
-    request.details.keeps_numbering = tenure.keeps_numbering;
-    request.details.command = arena.concat(command_of(tenure.pid));
-    if (tenure.duration && *tenure.duration != kForever)
-      request.details.until = sys::unix_time() + *tenure.duration / sys::kSecond;
+    request.kind = hold_duration.duration ? Kind::reservation : Kind::hold;
+    if (!hold_duration.duration) request.listener = this;
+    request.details.pid = hold_duration.pid;
+    request.details.keeps_numbering = hold_duration.keeps_numbering;
+    request.details.command = arena.concat(command_of(hold_duration.pid));
+    if (hold_duration.duration && *hold_duration.duration != kForever)
+      request.details.until = sys::unix_time() + *hold_duration.duration / sys::kSecond;
     hold_.details_ = request.stored_details();
     catch_stop_signals();
     const Grant grant = lease::take(arena, {arena, facts.settings.lock_dir()}, request, hold_.lease_);
@@ -92,13 +92,14 @@ class Hold::KeepersLeases final : public PreviewedLeases, private WaitListener {
   Hold& hold_;
 };
 
-Hold::Hold(Purpose purpose, const Tenure& tenure) : tenure_(tenure), holder_(tenure.pid) {
+Hold::Hold(Purpose purpose, const HoldDuration& hold_duration)
+    : tenure_(hold_duration), holder_(hold_duration.pid) {
   const Context context = context_for(purpose);
-  if (!tenure.duration && tenure.pid == 0)
+  if (!hold_duration.duration && hold_duration.pid == 0)
     throw Failure("the script to hold a GPU for has ended; name a running process with --pid");
-  if (!tenure.duration && !holder_.outlives(0)) {
-    throw Failure(
-        fmt::format("there is no process {} to hold a GPU for; name a running one with --pid", tenure.pid));
+  if (!hold_duration.duration && !holder_.outlives(0)) {
+    throw Failure(fmt::format("there is no process {} to hold a GPU for; name a running one with --pid",
+                              hold_duration.pid));
   }
   KeepersLeases leases(*this);
   binding_ = work_out(context, node_, leases);
@@ -118,10 +119,10 @@ void Hold::start_keeper() {
 void extend_reservation(OwnPool& own, const lease::Entry& reservation, const lease::Details& details,
                         int64_t nanoseconds) {
   lease::Details longer = details;
-  Tenure tenure{.duration = kForever};
+  HoldDuration hold_duration{.duration = kForever};
   longer.until = nanoseconds == kForever ? 0 : details.until + nanoseconds / sys::kSecond;
   if (longer.until > 0 && longer.until - sys::unix_time() < kForever / sys::kSecond)
-    tenure.duration = (longer.until - sys::unix_time()) * sys::kSecond;
+    hold_duration.duration = (longer.until - sys::unix_time()) * sys::kSecond;
   const lease::Claim& old = reservation.claim;
   lease::Lease lease(arena());
   long error = -EAGAIN;
@@ -134,10 +135,10 @@ void extend_reservation(OwnPool& own, const lease::Entry& reservation, const lea
   lease::Claim added = lease.claim();
   added.uuid = old.uuid;
   // Without its details, the new one could never be extended in turn.
-  if (lease::Probe(own.directory.fd(), file_name(added).c_str()).details(arena()).gpus == 0)
+  if (lease::ProbedFile(own.directory.fd(), file_name(added).c_str()).details(arena()).gpus == 0)
     fail(own.directory.describe_failure(arena(), -ENOSPC));
   own.node.close();
-  leave_to_keeper(lease, longer, tenure, FollowedProcess(0));
+  leave_to_keeper(lease, longer, hold_duration, FollowedProcess(0));
   error = mark_released(own.directory, old);
   if (error == 0) return;
   mark_released(own.directory, added);

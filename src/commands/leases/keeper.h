@@ -10,17 +10,17 @@
 namespace gpushim::cli {
 
 // How long a keeper's lease lasts.
-struct Tenure {
+struct HoldDuration {
   int pid = 0;                      // a hold ends with this process
   std::optional<int64_t> duration;  // a reservation's, in nanoseconds or kForever
   bool keeps_numbering = false;     // the holder uses the GPU by its CUDA number, so it must not be bound
 };
 
-// A lease for a tenure. It ends with this object, unless a keeper has been started for it.
+// A lease for a process or for a time. It ends with this object, unless a keeper has been started for it.
 class Hold {
  public:
   // Takes the lease, and waits for it if the settings say so. Throws NoGpus, or another Failure.
-  Hold(Purpose purpose, const Tenure& tenure);
+  Hold(Purpose purpose, const HoldDuration& hold_duration);
 
   const Facts& facts() const { return binding_.facts; }
   // In the pool.
@@ -31,7 +31,7 @@ class Hold {
  private:
   class KeepersLeases;
 
-  Tenure tenure_;
+  HoldDuration tenure_;
   FollowedProcess holder_;
   NodeReader node_{arena()};
   lease::Lease lease_{arena()};

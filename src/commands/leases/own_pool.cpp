@@ -4,7 +4,7 @@
 
 #include "base/catalogue.h"
 #include "decide/settings/site_file.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "model/quantities.h"
 
 namespace gpushim::cli {
@@ -20,13 +20,13 @@ Context context_for(Purpose purpose) {
   const Value list = visible.text;
   if (purpose != Purpose::look_at_node && hides_all_gpus(list))
     throw NoGpus(fmt::format("{}='{}' hides every GPU; unset it", variable, list.value_or("")));
-  // The caller goes on with the list that it has, so a record must not change the pool.
-  const std::optional<Record> record = parse_record(arena(), std::exchange(context.record, {}));
+  // The caller goes on with the list that it has, so a saved assignment must not change the pool.
+  const std::optional<SavedAssignment> saved = parse_saved(arena(), std::exchange(context.saved, {}));
   const bool holds = purpose == Purpose::hold || purpose == Purpose::hold_one_gpu;
-  if (holds && record && record->lease && list == record->visible) {
+  if (holds && saved && saved->lease && list == saved->visible) {
     throw Failure(fmt::format(
         "this process runs under a lease on GPU {} already; use that, or unset {} to lease another",
-        record->assigned, variable));
+        saved->assigned, variable));
   }
   return context;
 }
@@ -41,7 +41,7 @@ void require_pool(const Facts& facts) {
 }
 
 OwnPool::OwnPool(Purpose purpose)
-    : facts(rehearse(context_for(purpose), node).facts), directory(arena(), facts.settings.lock_dir()) {
+    : facts(dry_run(context_for(purpose), node).facts), directory(arena(), facts.settings.lock_dir()) {
   // The node's unusable cards are worth a report even if there are no others.
   const bool has_only_unusable = facts.machine.gpus.empty() && !facts.machine.unusable.empty();
   if (purpose != Purpose::look_at_node || !has_only_unusable) require_pool(facts);

@@ -10,13 +10,13 @@ namespace {
 
 constexpr string_view kGap = "..";
 
-struct Command {
+struct CommandWords {
   std::string program;              // without its directory; for an interpreter, the script
   std::vector<std::string> pieces;  // the other words, each flag together with its value
 };
 
-Command take_apart(string_view text) {
-  Command command{std::string(base_name(take_until(text, ' '))), {}};
+CommandWords take_apart(string_view text) {
+  CommandWords command{std::string(base_name(take_until(text, ' '))), {}};
   const bool is_interpreter = command.program.starts_with("python") || has_word("bash sh", command.program);
   if (is_interpreter && !text.empty() && text[0] != '-') command.program = base_name(take_until(text, ' '));
   for (bool lacks_value = false; !text.empty();) {
@@ -34,17 +34,20 @@ Command take_apart(string_view text) {
 
 // Each of these pieces tells the command from some other that those before it did not. So an output directory
 // that only repeats the learning rate is left out. If they are wider than `width`, the least telling go.
-std::string telling_pieces(const Command& command, const std::vector<string_view>& others, size_t width) {
+std::string telling_pieces(const CommandWords& command, const std::vector<string_view>& others,
+                           size_t width) {
   struct Piece {
     std::string text;
     size_t told_from;
   };
-  std::vector<Command> alike;
+  std::vector<CommandWords> alike;
   std::ranges::transform(others, std::back_inserter(alike), take_apart);
-  std::erase_if(alike, [&](const Command& other) { return other.program != command.program; });
+  std::erase_if(alike, [&](const CommandWords& other) { return other.program != command.program; });
   std::vector<Piece> kept;
   for (const std::string& piece : command.pieces) {
-    const auto lacks_it = [&](const Command& other) { return std::ranges::count(other.pieces, piece) == 0; };
+    const auto lacks_it = [&](const CommandWords& other) {
+      return std::ranges::count(other.pieces, piece) == 0;
+    };
     if (const size_t count = std::erase_if(alike, lacks_it)) kept.push_back({' ' + printable(piece), count});
   }
   for (;; kept.erase(std::ranges::min_element(kept, {}, &Piece::told_from))) {
@@ -69,7 +72,7 @@ std::string shorten_command(string_view command, const std::vector<string_view>&
   std::string whole = printable(std::string(base_name(first_word)) += skip(command, first_word.size()));
   if (display_width(whole) <= width) return whole;
 
-  const Command parts = take_apart(command);
+  const CommandWords parts = take_apart(command);
   const std::string program = printable(parts.program);
   const size_t room = width - std::min(width, kGap.size());
   const std::string telling = telling_pieces(parts, others, room);

@@ -26,7 +26,7 @@ std::optional<int> find_among(Span<ShownDevice> devices, const PoolEntry& entry)
 // `trusts_driver`, an entry is whichever GPU the driver takes it for. Either way, a lease must cover it.
 DriverCheck compare(Arena& arena, Span<PoolEntry> assigned, const Effects& effects, Span<ShownDevice> devices,
                     bool trusts_driver) {
-  const LeaseReference& lease = effects.record.lease;
+  const LeaseReference& lease = effects.saved.lease;
   List<Uuid> shown(arena);
   for (const ShownDevice& device : devices) shown.push(device.uuid);
   const auto is_covered = [&](int device) { return !lease || has_word(lease.uuids, shown[device], ','); };
@@ -66,7 +66,7 @@ DriverCheck check_driver(Arena& arena, const Facts& facts, const Assignment& ass
   const Span<PoolEntry> assigned = facts.pool.at(arena, assignment.positions);
   // If gpushim wrote the number, check which GPU it is. For an inherited number, trust the driver, unless it
   // may have started with some other list than this one.
-  const bool is_inherited = effects.record.before.text && !facts.context.vendor->translates_lists;
+  const bool is_inherited = effects.saved.before.text && !facts.context.vendor->translates_lists;
   const bool may_have_other_list =
       facts.context.is_late || answer.list_was_changed || facts.evidence.driver_is_running();
   DriverCheck check = compare(arena, assigned, effects, answer.devices, is_inherited && !may_have_other_list);

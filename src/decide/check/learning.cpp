@@ -1,43 +1,43 @@
 #include "decide/check/learning.h"
 
-#include "known/record_text.h"
+#include "known/saved_text.h"
 
 namespace gpushim {
 namespace {
 
-// A record holds only on the host that made it, but a host can be renamed under a running job.
+// A saved assignment holds only on the host that made it, but a host can be renamed under a running job.
 bool inherits_lease_under_other_name(Arena& arena, const Facts& facts, Leases& leases) {
-  if (facts.plan.record) return false;
-  const std::optional<Record> record = parse_record(arena, facts.context.record);
-  return record && record->lease && record->scope.host != hash_text(facts.context.host) &&
-         leases.is_live(arena, facts, *record);
+  if (facts.plan.saved) return false;
+  const std::optional<SavedAssignment> saved = parse_saved(arena, facts.context.saved);
+  return saved && saved->lease && saved->scope.host != hash_text(facts.context.host) &&
+         leases.is_live(arena, facts, *saved);
 }
 
 // Ranks that divide a whole node by number are on distinct GPUs even after the numbers have moved down. Most
 // of them never learn of the skipped card. One that does must keep its number too, if that still names a GPU,
 // or it would move in with a neighbour and leave another GPU idle.
-bool keeps_its_numbers(const Facts& facts, const Record& record) {
-  if (record.pool_size != record.presumed_gpus) return false;
+bool keeps_its_numbers(const Facts& facts, const SavedAssignment& saved) {
+  if (saved.pool_size != saved.presumed_gpus) return false;
   if (const int shown = facts.evidence.devices_shown.value_or(0); shown > 0)
-    return is_part_of(record.assigned, first_entries(record.visible, shown));
+    return is_part_of(saved.assigned, first_entries(saved.visible, shown));
   const Machine& machine = facts.machine;
   const int working = count_of(machine.gpus);
-  return parse_int(record.visible).value_or(working) < working && !machine.mps_running &&
+  return parse_int(saved.visible).value_or(working) < working && !machine.mps_running &&
          !machine.has_instances();
 }
 
-bool is_record_outdated(const Facts& facts) {
+bool is_saved_outdated(const Facts& facts) {
   const Machine& machine = facts.machine;
-  const std::optional<Record>& record = facts.plan.record;
-  if (facts.plan.action != Action::keep || !record || !machine.listed || !facts.context.may_ask_driver)
+  const std::optional<SavedAssignment>& saved = facts.plan.saved;
+  if (facts.plan.action != Action::keep || !saved || !machine.listed || !facts.context.may_ask_driver)
     return false;
   // The rank was kept to its own partition until the driver could say whether it shows several.
   if (machine.shows_mig_pool) return !facts.evidence.driver_is_running();
-  if (record->presumed_gpus == 0) return false;
-  const bool has_other_count = record->presumed_gpus != count_of(machine.gpus);
+  if (saved->presumed_gpus == 0) return false;
+  const bool has_other_count = saved->presumed_gpus != count_of(machine.gpus);
   const bool numbered_partitioned_cards =
-      machine.has_mig && !record->before.text && has_integer_entries(record->visible);
-  return (has_other_count || numbered_partitioned_cards) && !keeps_its_numbers(facts, *record);
+      machine.has_mig && !saved->before.text && has_integer_entries(saved->visible);
+  return (has_other_count || numbered_partitioned_cards) && !keeps_its_numbers(facts, *saved);
 }
 
 // The driver reads a list up to the first number that names no GPU. If that is the very first, it does not
@@ -58,7 +58,7 @@ bool can_recover_from_skipped_card(const Facts& facts, const Assignment& assignm
     begins_with_highest &= number_at(device) <= number_at(0);
     ascends &= number_at(device) > number_at(device - 1);
   }
-  const View view = is_kept && facts.plan.record ? facts.plan.record->view : facts.settings.view();
+  const View view = is_kept && facts.plan.saved ? facts.plan.saved->view : facts.settings.view();
   const bool needs_only_first = view == View::first && assignment.positions.size() == 1;
   return begins_with_highest || (ascends && length == pool_size) || needs_only_first;
 }
@@ -69,7 +69,7 @@ bool must_check_cards_first(const Facts& facts, const Assignment& assignment) {
   if (!assignment.is_assigned() || assignment.lease || plan.pool.for_lease ||
       facts.context.stage != Stage::init || facts.context.is_late || !facts.machine.listed)
     return false;
-  const Record* kept = plan.action == Action::keep && plan.record ? &*plan.record : nullptr;
+  const SavedAssignment* kept = plan.action == Action::keep && plan.saved ? &*plan.saved : nullptr;
   const int pool_size = kept != nullptr ? kept->pool_size : facts.pool.size();
   const bool has_own_list = (kept != nullptr ? kept->before : plan.pool.list).text.has_value();
   const bool has_whole_node = pool_size == count_of(facts.machine.gpus);
@@ -88,10 +88,10 @@ bool has_checked_cards(const Facts& facts) {
 
 }  // namespace
 
-Evidence learn_from_record(Arena& arena, const Facts& facts, Leases& leases) {
+Evidence learn_from_saved(Arena& arena, const Facts& facts, Leases& leases) {
   Evidence evidence = facts.evidence;
   evidence.lease_is_here = evidence.lease_is_here || inherits_lease_under_other_name(arena, facts, leases);
-  if (is_record_outdated(facts)) evidence.record_is_outdated = evidence.listing_is_doubted = true;
+  if (is_saved_outdated(facts)) evidence.saved_is_outdated = evidence.listing_is_doubted = true;
   return evidence;
 }
 

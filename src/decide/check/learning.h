@@ -12,8 +12,8 @@
 
 namespace gpushim {
 
-// Whether the inherited record holds, although it seems not to, or the reverse.
-Evidence learn_from_record(Arena& arena, const Facts& facts, Leases& leases);
+// Whether the inherited saved assignment holds, although it seems not to, or the reverse.
+Evidence learn_from_saved(Arena& arena, const Facts& facts, Leases& leases);
 // Whether every card must be checked before the process can be given this assignment.
 Evidence learn_from_assignment(const Facts& facts, const Assignment& assignment);
 // Whether a card that the driver skips could explain its answer.

@@ -7,17 +7,17 @@
 namespace gpushim {
 namespace {
 
-Assignment keep_inherited(Arena& arena, const Facts& facts, const Record& record) {
+Assignment keep_inherited(Arena& arena, const Facts& facts, const SavedAssignment& saved) {
   const Pool& pool = facts.pool;
   const Settings& settings = facts.settings;
   // A program that writes a list without its GPUs in it has chosen others, and all of those are its own.
-  const bool has_chosen = pool.is_written && !is_part_of(record.assigned, pool.spelled);
+  const bool has_chosen = pool.is_written && !is_part_of(saved.assigned, pool.spelled);
   const bool checks_devices = facts.context.stage == Stage::init && settings.set_by_user(Setting::devices) &&
-                              settings.placement_digest() != record.settings_digest;
+                              settings.placement_digest() != saved.settings_digest;
   List<int> positions(arena);
   for (int position = 0; position < pool.size(); ++position) {
     const PoolEntry& entry = pool[position];
-    if (!has_chosen && !has_word(record.assigned, entry.spelling, ',')) continue;
+    if (!has_chosen && !has_word(saved.assigned, entry.spelling, ',')) continue;
     if (checks_devices && !is_among_devices(entry, settings.text(Setting::devices))) {
       return Assignment::refusal(
           diagnose(arena, msg::kKeptOutsideDevices,
@@ -28,8 +28,8 @@ Assignment keep_inherited(Arena& arena, const Facts& facts, const Record& record
   return {.reason = pool.is_written ? "chosen by the program, within its assignment"
                                     : "kept from the inherited assignment",
           .positions = positions,
-          .id = record.id,
-          .lease = record.lease};
+          .id = saved.id,
+          .lease = saved.lease};
 }
 
 Assignment adopt_pool(Arena& arena, const Facts& facts) {
@@ -41,7 +41,7 @@ Assignment adopt_pool(Arena& arena, const Facts& facts) {
 
 // A part of a leased assignment stays under that lease.
 Assignment with_identity(Assignment assignment, const Facts& facts) {
-  const std::optional<Record>& parent = facts.plan.record;
+  const std::optional<SavedAssignment>& parent = facts.plan.saved;
   assignment.id = parent && parent->lease ? parent->id : facts.context.fresh_id;
   if (parent) assignment.lease = parent->lease;
   return assignment;
@@ -54,7 +54,7 @@ bool wants_lease(const Facts& facts) { return facts.plan.pool.for_lease && !fact
 Assignment assign(Arena& arena, const Facts& facts, Leases& leases) {
   const Plan& plan = facts.plan;
   if (const auto& stop = facts.pool.stop) return {stop->outcome, stop->error};
-  if (plan.action == Action::keep && plan.record) return keep_inherited(arena, facts, *plan.record);
+  if (plan.action == Action::keep && plan.saved) return keep_inherited(arena, facts, *plan.saved);
   if (plan.action == Action::place && plan.rank)
     return with_identity(place_by_rank(arena, facts, *plan.rank, leases), facts);
   if (plan.action == Action::adopt) return with_identity(adopt_pool(arena, facts), facts);

@@ -9,16 +9,16 @@ namespace {
 //
 // A new rank may take any group. If it takes a full one, a rank that is there moves on to another group,
 // where it may displace a third, and so on until the chain ends in one of the least used groups. Of all such
-// chains the cheapest is taken. If the seating was the best possible before, it is again afterwards. The
+// chains the cheapest is taken. If the matching was the best possible before, it is again afterwards. The
 // chains are found as shortest paths between groups, by Bellman and Ford's method, because a move can lower
 // the cost.
-class Seating {
+class Matching {
  public:
-  Seating(Arena& arena, const Placement& placement, const Locality& locality)
+  Matching(Arena& arena, const Placement& placement, const Locality& locality)
       : arena_(arena),
         placement_(placement),
         locality_(locality),
-        seats_(arena),
+        placed_(arena),
         costs_(arena),
         loads_(arena),
         chains_(arena) {
@@ -27,30 +27,30 @@ class Seating {
   }
 
   void add(const Pinning& pinning, bool may_move_others) {
-    const int newcomer = count_of(seats_);
+    const int newcomer = count_of(placed_);
     add_costs(pinning);
-    seats_.push({pinning.rank, kNoGroup});
+    placed_.push({pinning.rank, kNoGroup});
     if (arena_.exhausted()) return;
     for (int group = 0; group < groups(); ++group) chains_[group] = {cost(newcomer, group), newcomer};
     for (bool improves = may_move_others; improves;) improves = extend_chains(newcomer);
     int group = cheapest_of_least_used();
     ++loads_[group];
-    while (group != kNoGroup) std::swap(group, seats_[chains_[group].last_mover].group);
+    while (group != kNoGroup) std::swap(group, placed_[chains_[group].last_mover].group);
   }
 
-  Span<Seat> seats() const { return arena_.exhausted() ? Span<Seat>() : seats_; }
+  Span<RankPlacement> placed() const { return arena_.exhausted() ? Span<RankPlacement>() : placed_; }
 
  private:
   static constexpr int kNoGroup = -1;
 
-  // The cheapest known way to seat the newcomer that leaves one more rank in a group.
+  // The cheapest known way to place the newcomer that leaves one more rank in a group.
   struct Chain {
     int64_t cost;
-    int last_mover;  // the seat that moves into that group
+    int last_mover;  // the rank that moves into that group
   };
 
   int groups() const { return placement_.groups(); }
-  int64_t cost(int seat, int group) const { return costs_[static_cast<size_t>(seat) * groups() + group]; }
+  int64_t cost(int member, int group) const { return costs_[static_cast<size_t>(member) * groups() + group]; }
 
   // One step of distance outweighs all the ranks' departures from block. Those are squared, which keeps
   // equally near GPUs in the order of the ranks.
@@ -67,14 +67,14 @@ class Seating {
   }
 
   // Tries one more move at the end of each chain. Returns whether that made any cheaper.
-  bool extend_chains(int seated) {
+  bool extend_chains(int count) {
     bool is_improved = false;
-    for (int seat = 0; seat < seated; ++seat) {
-      const int from = seats_[seat].group;
+    for (int member = 0; member < count; ++member) {
+      const int from = placed_[member].group;
       for (int to = 0; to < groups(); ++to) {
-        const int64_t extended = chains_[from].cost - cost(seat, from) + cost(seat, to);
+        const int64_t extended = chains_[from].cost - cost(member, from) + cost(member, to);
         if (extended >= chains_[to].cost) continue;
-        chains_[to] = {extended, seat};
+        chains_[to] = {extended, member};
         is_improved = true;
       }
     }
@@ -93,22 +93,22 @@ class Seating {
   Arena& arena_;
   const Placement& placement_;
   const Locality& locality_;
-  List<Seat> seats_;
-  List<int64_t> costs_;  // for each seat, of each group
+  List<RankPlacement> placed_;
+  List<int64_t> costs_;  // for each rank, of each group
   List<int> loads_;      // for each group
   List<Chain> chains_;   // likewise
 };
 
 }  // namespace
 
-Span<Seat> seat_ranks(Arena& arena, const Placement& placement, const Locality& locality,
-                      const Meeting& meeting) {
-  const List<Pinning> by_rank(arena, meeting.on_time);
+Span<RankPlacement> place_closest(Arena& arena, const Placement& placement, const Locality& locality,
+                                  const Rendezvous& rendezvous) {
+  const List<Pinning> by_rank(arena, rendezvous.on_time);
   std::ranges::sort(by_rank, {}, &Pinning::rank);
-  Seating seating(arena, placement, locality);
-  for (const Pinning& pinning : by_rank) seating.add(pinning, true);
-  for (const Pinning& pinning : meeting.late) seating.add(pinning, false);
-  return seating.seats();
+  Matching matching(arena, placement, locality);
+  for (const Pinning& pinning : by_rank) matching.add(pinning, true);
+  for (const Pinning& pinning : rendezvous.late) matching.add(pinning, false);
+  return matching.placed();
 }
 
 Span<Pinning> published_pinnings(Arena& arena, string_view masks, int size, int rank, Span<int> cpus) {

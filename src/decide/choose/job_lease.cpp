@@ -34,7 +34,7 @@ Result<LeaseRequest> request_of_settings(Arena& arena, const Facts& facts) {
       .announces_wait = settings.logs(LogLevel::warn)};
   if (facts.plan.spreads && facts.plan.divides_lease()) return request;
   request.min_free = settings.get<uint64_t>(Setting::min_free);
-  request.waits_for_squatters =
+  request.waits_for_unleased_work =
       request.wait > 0 && !settings.is_set(Setting::min_free) && settings.memory() == 0;
   if (facts.context.purpose == Purpose::hold_one_gpu) return request;
   const Result<int> gpus = gpus_to_lease(arena, facts);
@@ -65,7 +65,7 @@ Diagnostic unidentified(Arena& arena, const Facts& facts) {
 // A job first tries the GPUs that its script holds, and then the rest of its pool. Under the policy `auto`
 // nobody asked for a lease, so a program that would have run without gpushim is not refused for the sake of
 // its own job, or because the node cannot keep leases.
-struct Job {
+struct JobLease {
   Arena& arena;
   const Facts& facts;
   Leases& leases;
@@ -94,12 +94,12 @@ struct Job {
     return without_lease(cause, consecutive_positions(arena, 0, request.gpus));
   }
 
-  Fellows whom_to_join() const {
-    if (!facts.plan.spreads && (!is_automatic() || asked.wait > 0)) return Fellows::nobody;
-    if (scheduler_shares_gpus(facts.context)) return Fellows::anyone;
-    if (facts.plan.spreads) return Fellows::same_pool;
-    if (settings().unranked() == Unranked::share) return Fellows::same_user;
-    return name_of_allocation(arena, facts.context).empty() ? Fellows::nobody : Fellows::same_allocation;
+  ShareWith whom_to_join() const {
+    if (!facts.plan.spreads && (!is_automatic() || asked.wait > 0)) return ShareWith::nobody;
+    if (scheduler_shares_gpus(facts.context)) return ShareWith::anyone;
+    if (facts.plan.spreads) return ShareWith::workers;
+    if (settings().unranked() == Unranked::share) return ShareWith::same_user;
+    return name_of_allocation(arena, facts.context).empty() ? ShareWith::nobody : ShareWith::same_allocation;
   }
 
   // A worker's claim only counts it, so it is as small as a share can be, and any number of them fit.
@@ -122,7 +122,7 @@ struct Job {
     LeaseRequest request = asked;
     request.holds = holds;
     if (waited > 0 && request.wait != kForever) request.wait = std::max<int64_t>(request.wait - waited, 1);
-    request.fellows = whom_to_join();
+    request.share_with = whom_to_join();
     request.follows_holds = !facts.plan.divides_lease();
     const int held = count_of(holds.positions);
     if (held < request.gpus) return request;
@@ -209,7 +209,7 @@ Assignment lease_gpus(Arena& arena, const Facts& facts, Leases& leases) {
   const Result<LeaseRequest> request = request_of_settings(arena, facts);
   if (!request) return Assignment::refusal(request.error());
   if (facts.plan.action == Action::hold) return hold_for_script(arena, facts, leases, *request);
-  Assignment leased = Job{arena, facts, leases, *request}.lease();
+  Assignment leased = JobLease{arena, facts, leases, *request}.lease();
   leased.may_overlap = facts.plan.spreads;
   if (facts.plan.spreads) return leased;
   return with_settings_not_applied(arena, facts, with_view(arena, facts, leased));
@@ -221,7 +221,7 @@ Assignment rejoin_lease(Arena& arena, const Facts& facts, Leases& leases, Assign
   // Before cuInit this is only an early try. And where the directory is out of reach, as in a container, the
   // parent's hold on the lease has to do.
   if (rejoining.rival.empty() || facts.context.stage != Stage::init) return assignment;
-  const string_view gpu = facts.plan.record ? facts.plan.record->assigned : "";
+  const string_view gpu = facts.plan.saved ? facts.plan.saved->assigned : "";
   return Assignment::refusal(
       diagnose(arena, msg::kLeaseLost, {gpu, rejoining.rival, facts.context.vendor->list_variable}),
       LeaseResult::busy);

@@ -3,7 +3,7 @@
 
 #include "decide/choose/assignment.h"
 #include "model/lease_request.h"
-#include "model/meeting.h"
+#include "model/rendezvous.h"
 
 namespace gpushim {
 
@@ -15,8 +15,8 @@ struct Rejoining {
 // `facts` name the directory and describe the process. No call uses the dynamic loader.
 class Leases {
  public:
-  // Whether the record's lease is held in this node's directory.
-  virtual bool is_live(Arena& arena, const Facts& facts, const Record& record) = 0;
+  // Whether the saved assignment's lease is held in this node's directory.
+  virtual bool is_live(Arena& arena, const Facts& facts, const SavedAssignment& saved) = 0;
   // The pool must be identified.
   virtual Holds find_holds(Arena& arena, const Facts& facts) = 0;
   // Waits, if the request say so.
@@ -26,7 +26,7 @@ class Leases {
   // Makes this process one more holder of the assignment's inherited lease.
   virtual Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) = 0;
   // Tells the launch's other ranks this one's CPUs, and waits a short while for theirs.
-  virtual Meeting meet(Arena& arena, const Facts& facts, const Arrival& arrival) = 0;
+  virtual Rendezvous meet(Arena& arena, const Facts& facts, const Arrival& arrival) = 0;
 
  protected:
   ~Leases() = default;

@@ -29,7 +29,7 @@ struct Ranking {
            (!facts.context.vendor->names_partitions(pool().spelled) || facts.machine.shows_mig_pool);
   }
   // The first rank speaks for the node. A site's default is not this job's wish, and so draws no line.
-  void say_not_applied(Setting setting, const Wording& why, Argument detail = "") const {
+  void say_not_applied(Setting setting, const Message& why, Argument detail = "") const {
     if (rank.number == 0 && settings().set_by_user(setting))
       warnings.push(diagnose(arena, why, {spec_of(setting).flag, settings().text(setting), detail}));
   }
@@ -91,7 +91,7 @@ Result<Placement> set_up_placement(const Ranking& r) {
 
 // Meets the launch's other ranks, if their CPUs can make a difference. Empty if the ranks go in order
 // instead.
-Span<Seat> find_closest_seats(const Ranking& r, Placement& placement, Leases& leases) {
+Span<RankPlacement> find_closest_placements(const Ranking& r, Placement& placement, Leases& leases) {
   if (placement.map != Map::closest) return {};
   const Locality locality = locality_of(r.arena, r.facts);
   const bool cpus_matter = placement.groups() > 1 && has_nearer_gpus(locality) && !r.arena.exhausted();
@@ -109,37 +109,37 @@ Span<Seat> find_closest_seats(const Ranking& r, Placement& placement, Leases& le
       published_pinnings(r.arena, cpu_masks != nullptr ? cpu_masks(r.facts.context.environment) : "",
                          placement.local_size, r.rank.number, locality.cpus);
   const Pinning own{r.rank.on_node(), describe_cpus(r.arena, locality.cpus)};
-  // Ranks that know all the masks go to the meeting too, for the sake of any that has been pinned anew.
-  Meeting meeting =
+  // Ranks that know all the masks go to the rendezvous too, for the sake of any that has been pinned anew.
+  Rendezvous rendezvous =
       leases.meet(r.arena, r.facts,
                   {r.rank.variable,
                    hash_text(r.pool().spelled, uint64_t{r.settings().users_digest()} << 9 | placement.gpus),
                    placement.local_size, own.rank, published.empty() ? Span<Pinning>(&own, 1) : published});
-  if (meeting.error != 0 && published.empty())
-    r.say_not_applied(Setting::map, msg::kRanksCannotMeet, describe_error(meeting.error));
-  if (meeting.error != 0) meeting.on_time = published;
-  return seat_ranks(r.arena, placement, locality, meeting);
+  if (rendezvous.error != 0 && published.empty())
+    r.say_not_applied(Setting::map, msg::kRanksCannotMeet, describe_error(rendezvous.error));
+  if (rendezvous.error != 0) rendezvous.on_time = published;
+  return place_closest(r.arena, placement, locality, rendezvous);
 }
 
 // The GPUs of every rank of this launch.
 struct RankGroups {
   const Ranking& r;
   Placement placement;
-  Span<Seat> seats;  // where --map closest applies
+  Span<RankPlacement> placed;  // where --map closest applies
 
   // With an error, the value is empty.
   Result<Span<int>> of(int rank) const {
-    if (seats.empty())
+    if (placed.empty())
       return place_rank(r.arena, placement, placement.map == Map::cyclic ? rank + r.rank.before : rank);
-    const auto seat = std::ranges::find(seats, rank + r.rank.before, &Seat::rank);
-    if (seat == seats.end()) return Span<int>();  // it has not come yet
-    return consecutive_positions(r.arena, seat->group * placement.gpus, placement.gpus);
+    const auto member = std::ranges::find(placed, rank + r.rank.before, &RankPlacement::rank);
+    if (member == placed.end()) return Span<int>();  // it has not come yet
+    return consecutive_positions(r.arena, member->group * placement.gpus, placement.gpus);
   }
 
   // As many as there are, or else as could be.
   int ranks() const {
     if (placement.local_size > 0) return placement.local_size;
-    return seats.empty() ? placement.groups() : std::ranges::max(seats, {}, &Seat::rank).rank + 1;
+    return placed.empty() ? placement.groups() : std::ranges::max(placed, {}, &RankPlacement::rank).rank + 1;
   }
 
   Span<Span<int>> all() const {
@@ -155,7 +155,7 @@ Result<Span<int>> order_by_rank(const RankGroups& groups) {
   // Without a size, a list says how many ranks there are.
   const int ranks = groups.placement.map == Map::list && r.rank.size == 0 ? int{kMaxGpus} : groups.ranks();
   for (int rank = 0; rank < std::min<int>(ranks, kMaxGpus); ++rank) {
-    if (!order.seat(rank, *groups.of(rank)))
+    if (!order.put(rank, *groups.of(rank)))
       return diagnose(r.arena, msg::kMapHasNoOrder,
                       {r.settings().text(Setting::map), rank, order.slot_of(rank)});
   }
@@ -221,12 +221,12 @@ Assignment place_by_rank(Arena& arena, const Facts& facts, const Rank& rank, Lea
   const Result<Placement> wanted = set_up_placement(r);
   if (!wanted) return Assignment::refusal(wanted.error());
   Placement placement = *wanted;
-  const Span<Seat> seats = find_closest_seats(r, placement, leases);
-  const RankGroups groups{r, placement, seats};
+  const Span<RankPlacement> placed = find_closest_placements(r, placement, leases);
+  const RankGroups groups{r, placement, placed};
   if (is_site_list_for_other_job(r)) reason << ", in order, because the site's map does not fit this job";
-  if (!seats.empty()) reason << ", closest to its CPUs";
-  if (!seats.empty() && count_of(seats) < placement.local_size)
-    reason << ", having heard from " << seats.size() - 1 << " other rank(s)";
+  if (!placed.empty()) reason << ", closest to its CPUs";
+  if (!placed.empty() && count_of(placed) < placement.local_size)
+    reason << ", having heard from " << placed.size() - 1 << " other rank(s)";
   const Result<Span<int>> own = groups.of(rank.number);
   if (!own) return Assignment::refusal(own.error());
   if (own->empty())

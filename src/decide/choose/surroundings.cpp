@@ -10,7 +10,7 @@ namespace {
 // Without device cgroups, a job that asked Slurm for no GPUs still finds the node's.
 bool is_job_without_gpus(const Facts& facts) {
   const Plan& plan = facts.plan;
-  const VisibleList& given = plan.record ? plan.record->before : plan.pool.list;
+  const VisibleList& given = plan.saved ? plan.saved->before : plan.pool.list;
   return !given.text && slurm::is_job_without_gpus(facts.context.environment);
 }
 
@@ -79,16 +79,16 @@ struct Neighbourhood {
   void add_nic(Assignment& assignment, List<Diagnostic>& warnings) const {
     const Machine& machine = facts.machine;
     const Environment& environment = facts.context.environment;
-    const bool is_users_wish = facts.settings.set_by_user(Setting::nic);
+    const bool user_asked = facts.settings.set_by_user(Setting::nic);
     if (machine.has_slingshot) {
       // Cray's MPI finds the Slingshot NIC itself, once it is told to go by the GPU. A site's default tells
       // only the jobs in which that MPI knows of GPUs.
-      const bool is_wanted = is_users_wish || environment["MPICH_GPU_SUPPORT_ENABLED"] == "1";
+      const bool is_wanted = user_asked || environment["MPICH_GPU_SUPPORT_ENABLED"] == "1";
       if (is_wanted && !environment.has("MPICH_OFI_NIC_MAPPING")) assignment.nic = {kCrayNicPolicy, "GPU"};
     } else if (!machine.nic_ports.empty()) {
       assignment.nic = {kUcxDevices, choose_nic_ports(arena, machine.nic_ports, facts.pool.at(arena, own),
                                                       gpus_of_earlier_ranks())};
-    } else if (is_users_wish && rank.number == 0) {
+    } else if (user_asked && rank.number == 0) {
       warnings.push(diagnose(arena, msg::kNoNic, {facts.context.host}));
     }
   }

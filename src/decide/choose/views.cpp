@@ -25,7 +25,7 @@ RankOrder::RankOrder(Arena& arena, const Placement& placement)
   order_.resize(placement.pool_size, kVacant);
 }
 
-bool RankOrder::seat(int rank, Span<int> positions) {
+bool RankOrder::put(int rank, Span<int> positions) {
   int slot = slot_of(rank);
   for (const int position : positions) {
     if (order_[slot] != position && (order_[slot] != kVacant || contains(order_, position))) return false;

@@ -17,7 +17,7 @@ class RankOrder {
   // Where this rank's first GPU must be.
   int slot_of(int rank) const { return rank % placement_.groups() * placement_.gpus; }
   // Returns false if an earlier rank has put another GPU there, or one of these elsewhere.
-  bool seat(int rank, Span<int> positions);
+  bool put(int rank, Span<int> positions);
   // Fills the places that no rank took with the GPUs that are left.
   Span<int> finish();
 

@@ -6,44 +6,44 @@
 namespace gpushim {
 namespace {
 
-Diagnostic describe_crowding(Arena& arena, const Context& context, const Record& record, int ranks,
+Diagnostic describe_crowding(Arena& arena, const Context& context, const SavedAssignment& saved, int ranks,
                              string_view evidence) {
-  const bool is_daemons_fault = record.rank.launcher->starts_daemons_by_srun &&
-                                record.parent_assigned_by == AssignedBy::nothing &&
-                                slurm::gpus_per_task(context.environment) == record.pool_size;
-  const Wording& wording = is_daemons_fault                                 ? msg::kDaemonShort
-                           : record.parent_assigned_by == AssignedBy::lease ? msg::kRanksShareLease
-                                                                            : msg::kRanksShare;
+  const bool is_daemons_fault = saved.rank.launcher->starts_daemons_by_srun &&
+                                saved.parent_assigned_by == AssignedBy::nothing &&
+                                slurm::gpus_per_task(context.environment) == saved.pool_size;
+  const Message& message = is_daemons_fault                                ? msg::kDaemonShort
+                           : saved.parent_assigned_by == AssignedBy::lease ? msg::kRanksShareLease
+                                                                           : msg::kRanksShare;
   // "4 ranks share 4 GPUs" would not sound like a fault.
-  const int each = count_entries(record.assigned);
+  const int each = count_entries(saved.assigned);
   if (each > 1) evidence = arena.concat(" at ", each, " for each rank", evidence);
-  return diagnose(arena, wording, {ranks, context.host, record.pool_size, evidence});
+  return diagnose(arena, message, {ranks, context.host, saved.pool_size, evidence});
 }
 
 }  // namespace
 
-Diagnostic describe_collision(Arena& arena, const Context& context, const Record& record, string_view gpu,
-                              GpuUse own, GpuUse other) {
+Diagnostic describe_collision(Arena& arena, const Context& context, const SavedAssignment& saved,
+                              string_view gpu, GpuUse own, GpuUse other) {
   const int low = std::min(own.rank, other.rank);
   const int high = std::max(own.rank, other.rank);
-  const int ranks = std::max(record.rank.before + record.rank.size, high + 1);
+  const int ranks = std::max(saved.rank.before + saved.rank.size, high + 1);
   // A launch that divided all the GPUs among its ranks leaves none for ranks that it spawns later.
-  const bool was_spawned = record.rank.size > 0 && high >= record.rank.size;
+  const bool was_spawned = saved.rank.size > 0 && high >= saved.rank.size;
   const bool is_crowded =
-      record.exclusive_ranks > 0 && ranks > (was_spawned ? record.pool_size : record.exclusive_ranks);
+      saved.exclusive_ranks > 0 && ranks > (was_spawned ? saved.pool_size : saved.exclusive_ranks);
   const bool are_both_own = own.is_own && other.is_own;
   // A scheduler that gave two tasks one GPU meant to.
-  if ((record.means_to_share || record.exclusive_ranks == 0) && (is_crowded || are_both_own)) return {};
+  if ((saved.means_to_share || saved.exclusive_ranks == 0) && (is_crowded || are_both_own)) return {};
   if (is_crowded)
-    return describe_crowding(arena, context, record, ranks,
+    return describe_crowding(arena, context, saved, ranks,
                              arena.concat(", and ranks ", low, " and ", high, " are both on GPU ", gpu));
   if (are_both_own) {
-    const bool can_lease_in_front = !record.rank.launcher->numbers_each_step_anew;
+    const bool can_lease_in_front = !saved.rank.launcher->numbers_each_step_anew;
     return diagnose(arena, msg::kRanksCollide,
                     {low, high, context.host, gpu,
                      can_lease_in_front ? ", or start the job with 'gpushim run --gpus N'" : ""});
   }
-  const string_view remedy = record.view == View::first
+  const string_view remedy = saved.view == View::first
                                  ? "if the program selects its device by rank, use --view rank"
                                  : "select the rank's device before the first CUDA call, or use --view only "
                                    "for a program that takes device 0";
@@ -53,38 +53,38 @@ Diagnostic describe_collision(Arena& arena, const Context& context, const Record
   return diagnose(arena, msg::kStrayContext, {low, high, context.host, gpu, whose, remedy});
 }
 
-Diagnostic predict_crowding(Arena& arena, const Context& context, const Record& record) {
-  const Rank& rank = record.rank;
-  if (rank.launcher->may_give_own_list && record.before.text &&
-      record.parent_assigned_by == AssignedBy::nothing)
+Diagnostic predict_crowding(Arena& arena, const Context& context, const SavedAssignment& saved) {
+  const Rank& rank = saved.rank;
+  if (rank.launcher->may_give_own_list && saved.before.text &&
+      saved.parent_assigned_by == AssignedBy::nothing)
     return {};
   // The last rank speaks, or where the size is unknown the first that finds no GPU of its own.
-  const int speaker = rank.size > 0 ? rank.before + rank.size - 1 : record.exclusive_ranks;
-  if (record.exclusive_ranks == 0 || record.means_to_share || rank.on_node() != speaker ||
-      speaker < record.exclusive_ranks)
+  const int speaker = rank.size > 0 ? rank.before + rank.size - 1 : saved.exclusive_ranks;
+  if (saved.exclusive_ranks == 0 || saved.means_to_share || rank.on_node() != speaker ||
+      speaker < saved.exclusive_ranks)
     return {};
-  return describe_crowding(arena, context, record, speaker + 1, "");
+  return describe_crowding(arena, context, saved, speaker + 1, "");
 }
 
-Diagnostic describe_missing_device(Arena& arena, const Record& record, int device) {
-  const int visible = count_entries(record.visible);
-  const bool has_own_lease = record.assigned_by == AssignedBy::lease;
-  const int job_gpus = has_own_lease ? visible : record.pool_size;
+Diagnostic describe_missing_device(Arena& arena, const SavedAssignment& saved, int device) {
+  const int visible = count_entries(saved.visible);
+  const bool has_own_lease = saved.assigned_by == AssignedBy::lease;
+  const int job_gpus = has_own_lease ? visible : saved.pool_size;
   if (device < job_gpus) {
-    return record.view == View::only
-               ? diagnose(arena, msg::kDeviceBeyondView, {record.rank.number, device, visible})
+    return saved.view == View::only
+               ? diagnose(arena, msg::kDeviceBeyondView, {saved.rank.number, device, visible})
                : Diagnostic();
   }
   // A device that the job would lack without gpushim too is not gpushim's doing.
-  if (!has_own_lease && record.parent_assigned_by != AssignedBy::lease) return {};
-  return diagnose(arena, msg::kDeviceBeyondLease, {record.rank.number, device, job_gpus});
+  if (!has_own_lease && saved.parent_assigned_by != AssignedBy::lease) return {};
+  return diagnose(arena, msg::kDeviceBeyondLease, {saved.rank.number, device, job_gpus});
 }
 
-bool hides_devices_of_local_rank(const Record& record, const Settings& settings) {
-  const int visible = count_entries(record.visible);
+bool hides_devices_of_local_rank(const SavedAssignment& saved, const Settings& settings) {
+  const int visible = count_entries(saved.visible);
   // torchrun's --virtual-local-rank leaves each worker a pool of one GPU, so gpushim hides nothing there.
-  return record.has_rank && record.rank.variable == kLocalRank && visible < record.pool_size &&
-         visible < std::max(record.rank.size, record.rank.number + 1) && !settings.zero_rank() &&
+  return saved.has_rank && saved.rank.variable == kLocalRank && visible < saved.pool_size &&
+         visible < std::max(saved.rank.size, saved.rank.number + 1) && !settings.zero_rank() &&
          !settings.set_by_user(Setting::zero_rank) && !settings.set_by_user(Setting::view);
 }
 

@@ -7,7 +7,7 @@
 #include "decide/effects/collisions.h"
 #include "decide/plan/classify.h"
 #include "known/launchers/table.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "known/schedulers/allocation.h"
 #include "model/vendor.h"
 
@@ -18,7 +18,7 @@ namespace {
 bool zeroes_local_rank(const Facts& facts) {
   const Plan& plan = facts.plan;
   const bool has_rank =
-      plan.rank || (plan.record && plan.record->has_rank) || parse_int(facts.context.environment[kLocalRank]);
+      plan.rank || (plan.saved && plan.saved->has_rank) || parse_int(facts.context.environment[kLocalRank]);
   return facts.settings.zero_rank() && has_rank && !facts.context.program.is_launcher;
 }
 
@@ -48,19 +48,19 @@ AssignedBy assigned_by(const Facts& facts) {
   return is_portion ? AssignedBy::portion : AssignedBy::rank;
 }
 
-Record make_record(Arena& arena, const Facts& facts, const Assignment& assignment) {
+SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& assignment) {
   const Plan& plan = facts.plan;
   const Pool& pool = facts.pool;
   const Program& program = facts.context.program;
   const bool shares_by_mps = facts.settings.mps() || facts.machine.has_mps;
-  if (plan.action == Action::keep && plan.record) {
-    Record record = *plan.record;
-    record.lease = assignment.lease;  // whose descriptors are this process's own
-    record.means_to_share |= shares_by_mps;
-    return record;
+  if (plan.action == Action::keep && plan.saved) {
+    SavedAssignment saved = *plan.saved;
+    saved.lease = assignment.lease;  // whose descriptors are this process's own
+    saved.means_to_share |= shares_by_mps;
+    return saved;
   }
   return {
-      .vendor_tag = facts.context.vendor->record_tag,
+      .vendor_tag = facts.context.vendor->saved_tag,
       .scope = plan.scope,
       .id = assignment.id,
       .assigned_by = assigned_by(facts),
@@ -88,17 +88,17 @@ Record make_record(Arena& arena, const Facts& facts, const Assignment& assignmen
 }
 
 // A value of the user's stays. One that gpushim set for an earlier assignment goes with that assignment.
-void set_nic(Arena& arena, const Facts& facts, const Assignment& assignment, Record& record,
+void set_nic(Arena& arena, const Facts& facts, const Assignment& assignment, SavedAssignment& saved,
              List<Change>& changes) {
   const Environment& environment = facts.context.environment;
-  if (facts.plan.action == Action::keep || !(assignment.is_assigned() || facts.plan.drops_record)) return;
-  const uint64_t earlier = parse_record(arena, facts.context.record).value_or(Record()).nic_digest;
+  if (facts.plan.action == Action::keep || !(assignment.is_assigned() || facts.plan.drops_saved)) return;
+  const uint64_t earlier = parse_saved(arena, facts.context.saved).value_or(SavedAssignment()).nic_digest;
   if (earlier == 0 && assignment.nic.name.empty()) return;
   for (const string_view name : {kUcxDevices, kCrayNicPolicy}) {
     const bool is_ours = hash_text(environment[name]) == earlier;
     if (name == assignment.nic.name && (is_ours || !environment.has(name))) {
       changes.push(assignment.nic);
-      record.nic_digest = hash_text(assignment.nic.value.value_or(""));
+      saved.nic_digest = hash_text(assignment.nic.value.value_or(""));
     } else if (is_ours) {
       changes.push({name, {}});
     }
@@ -107,13 +107,13 @@ void set_nic(Arena& arena, const Facts& facts, const Assignment& assignment, Rec
 
 // Where only the monitor lists the GPUs, a rank is placed at load from its list alone.
 bool was_placed_without_listing(const Plan& plan) {
-  const std::optional<Record>& record = plan.record;
-  return plan.action == Action::keep && record && record->has_rank && record->before.text &&
-         record->presumed_gpus == 0 && !record->lease;
+  const std::optional<SavedAssignment>& saved = plan.saved;
+  return plan.action == Action::keep && saved && saved->has_rank && saved->before.text &&
+         saved->presumed_gpus == 0 && !saved->lease;
 }
 
 Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assignment& assignment,
-                                  const Record& record) {
+                                  const SavedAssignment& saved) {
   const Plan& plan = facts.plan;
   List<Diagnostic> warnings(arena);
   // An earlier round of this binding has printed them, unless the process has been placed anew since.
@@ -130,7 +130,7 @@ Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assign
   // A late bind has a warning of its own, and the list was not overruled in time.
   if (!facts.context.is_late || !facts.pool.is_overruled) add({&facts.pool.warning, 1});
   if (facts.context.stage == Stage::init && !facts.context.in_library) {
-    const Diagnostic crowding = predict_crowding(arena, facts.context, record);
+    const Diagnostic crowding = predict_crowding(arena, facts.context, saved);
     add({&crowding, 1});
   }
   if ((plan.pool.keeps_to_allocation && plan.pool.list.text) || was_placed_without_listing(plan)) {
@@ -140,54 +140,54 @@ Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assign
   }
   if (plan.pool.keeps_to_allocation && !plan.pool.list.text && facts.pool.allocated_by.empty() &&
       assignment.is_assigned() && !facts.settings.set_by_user(Setting::devices)) {
-    const Diagnostic unread = check_allocation_is_read(arena, facts.context, facts.machine, record.assigned);
+    const Diagnostic unread = check_allocation_is_read(arena, facts.context, facts.machine, saved.assigned);
     add({&unread, 1});
   }
   // A program may still mend the order before cuInit, and where gpushim wrote the numbers it sets its own.
-  if (facts.context.stage == Stage::init && assignment.is_assigned() && !record.pci_order) {
+  if (facts.context.stage == Stage::init && assignment.is_assigned() && !saved.pci_order) {
     const Vendor& vendor = *facts.context.vendor;
     const Diagnostic order = vendor.check_order(arena, facts.context.environment.find(vendor.order_variable));
     add({&order, 1});
   }
   add(assignment.warnings);
-  if (assignment.is_assigned() && plan.action == Action::keep && plan.record) add(plan.record->warnings);
+  if (assignment.is_assigned() && plan.action == Action::keep && plan.saved) add(plan.saved->warnings);
   return warnings;
 }
 
 // Said at once and not at cuInit, because torchrun kills the other workers as soon as one has failed.
-Diagnostic hint_at_device_numbers(Arena& arena, const Facts& facts, const Record& record) {
-  const Rank& rank = record.rank;
+Diagnostic hint_at_device_numbers(Arena& arena, const Facts& facts, const SavedAssignment& saved) {
+  const Rank& rank = saved.rank;
   if (facts.plan.action != Action::place || !rank.launcher->rank_is_device_number ||
       facts.context.environment.find("GROUP_RANK").value_or("0") != "0")
     return {};
-  if (rank.number == 0 && hides_devices_of_local_rank(record, facts.settings))
+  if (rank.number == 0 && hides_devices_of_local_rank(saved, facts.settings))
     return diagnose(arena, msg::kWorkersSeeOneGpu);
   // The first worker for which the lease has no GPU speaks.
-  if (record.view == View::rank && rank.number == record.pool_size && !record.means_to_share)
-    return describe_missing_device(arena, record, rank.number);
+  if (saved.view == View::rank && rank.number == saved.pool_size && !saved.means_to_share)
+    return describe_missing_device(arena, saved, rank.number);
   return {};
 }
 
-// The record as it will be after this binding, if it has a lease.
-string_view record_of_lease(Arena& arena, const Facts& facts, const Effects& effects) {
-  std::optional<Record> record = effects.record;
-  if (effects.record_text.empty())
-    record = facts.plan.drops_record ? std::nullopt : parse_record(arena, facts.context.record);
-  if (!record || !record->lease) return {};
-  record->warnings = {};
-  return write_record(arena, *record);
+// The saved assignment as it will be after this binding, if it has a lease.
+string_view saved_of_lease(Arena& arena, const Facts& facts, const Effects& effects) {
+  std::optional<SavedAssignment> saved = effects.saved;
+  if (effects.saved_text.empty())
+    saved = facts.plan.drops_saved ? std::nullopt : parse_saved(arena, facts.context.saved);
+  if (!saved || !saved->lease) return {};
+  saved->warnings = {};
+  return write_saved(arena, *saved);
 }
 
-void hand_over(Arena& arena, const Facts& facts, const Effects& effects, List<Change>& changes,
-               List<Diagnostic>& warnings) {
+void set_up(Arena& arena, const Facts& facts, const Effects& effects, List<Change>& changes,
+            List<Diagnostic>& warnings) {
   const Context& context = facts.context;
   if (context.stage != Stage::load || facts.settings.policy() == Policy::off) return;
   for (const Launcher& launcher : launchers()) {
-    if (launcher.hand_over == nullptr) continue;
+    if (launcher.set_up == nullptr) continue;
     if (launcher.has_worker(context.environment) ||
         (context.program.is_launcher && launcher.is_run_by(context.program)))
-      launcher.hand_over(arena, context,
-                         {changes, warnings, record_of_lease(arena, facts, effects), facts.settings});
+      launcher.set_up(arena, context,
+                      {changes, warnings, saved_of_lease(arena, facts, effects), facts.settings});
   }
 }
 
@@ -209,53 +209,54 @@ string_view describe_outcome(Arena& arena, const Facts& facts, const Assignment&
   return line << (assignment.error ? assignment.error.line(arena) : assignment.reason);
 }
 
-// An assignment becomes a record, and the record becomes the list and the other variables. Without one, the
-// most that happens is that a record which no longer holds is undone.
+// An assignment becomes a saved assignment, and the saved assignment becomes the list and the other
+// variables. Without one, the most that happens is that a saved assignment which no longer holds is undone.
 Effects make_effects(Arena& arena, const Facts& facts, const Assignment& assignment) {
   const Plan& plan = facts.plan;
   const Settings& settings = facts.settings;
   const Environment& environment = facts.context.environment;
   const Vendor& vendor = *facts.context.vendor;
   Effects effects;
-  if (assignment.is_assigned()) effects.record = make_record(arena, facts, assignment);
-  effects.warnings = collect_warnings(arena, facts, assignment, effects.record);
+  if (assignment.is_assigned()) effects.saved = make_saved(arena, facts, assignment);
+  effects.warnings = collect_warnings(arena, facts, assignment, effects.saved);
   List<Change> changes(arena);
-  set_nic(arena, facts, assignment, effects.record, changes);
-  // A program that never uses a GPU should hear nothing, so warnings wait in the record for one that does, or
-  // that takes a lease in order to.
+  set_nic(arena, facts, assignment, effects.saved, changes);
+  // A program that never uses a GPU should hear nothing, so warnings wait in the saved assignment for one
+  // that does, or that takes a lease in order to.
   const bool warnings_are_due =
       facts.context.stage == Stage::init || (plan.action == Action::lease && assignment.is_assigned());
   List<Diagnostic> due(arena, warnings_are_due ? effects.warnings : Span<Diagnostic>());
 
   if (assignment.is_assigned()) {
-    effects.record.warnings = warnings_are_due ? Span<Diagnostic>() : effects.warnings;
-    effects.record_text = write_record(arena, effects.record);
-    // The record stays whole when a program narrows its list, so that the program's children may choose anew.
+    effects.saved.warnings = warnings_are_due ? Span<Diagnostic>() : effects.warnings;
+    effects.saved_text = write_saved(arena, effects.saved);
+    // The saved assignment stays whole when a program narrows its list, so that the program's children may
+    // choose anew.
     const bool is_narrowed = plan.action == Action::keep && facts.pool.is_written;
-    effects.visible = is_narrowed ? facts.pool.spelled : effects.record.visible;
+    effects.visible = is_narrowed ? facts.pool.spelled : effects.saved.visible;
     effects.assigned =
-        is_narrowed ? spell(arena, facts.pool.at(arena, assignment.positions)) : effects.record.assigned;
+        is_narrowed ? spell(arena, facts.pool.at(arena, assignment.positions)) : effects.saved.assigned;
     effects.first_device = position_in(effects.visible, first_entries(effects.assigned, 1));
     assert(effects.first_device >= 0 || arena.exhausted());
-    vendor.write_list(arena, facts.context, {effects.visible, effects.record.pci_order}, changes);
+    vendor.write_list(arena, facts.context, {effects.visible, effects.saved.pci_order}, changes);
     if (!assignment.cpus.empty() && environment.has(kSimulatedCpusVariable)) {
       changes.push({kSimulatedCpusVariable, describe_cpus(arena, assignment.cpus)});
     } else {
       effects.cpus = assignment.cpus;
       effects.numa = assignment.numa;
     }
-    changes.push({kRecordVariable, effects.record_text});
-    if (const Diagnostic hint = hint_at_device_numbers(arena, facts, effects.record)) due.push(hint);
+    changes.push({kAssignmentVariable, effects.saved_text});
+    if (const Diagnostic hint = hint_at_device_numbers(arena, facts, effects.saved)) due.push(hint);
   } else if (assignment.hides_gpus) {
     vendor.write_list(arena, facts.context, {"", vendor.list_in(arena, facts.context).pci_order}, changes);
   } else if (assignment.outcome != Outcome::refused) {
     if (plan.restores_list) vendor.write_list(arena, facts.context, plan.pool.list, changes);
-    if (plan.drops_record) changes.push({kRecordVariable, {}});
+    if (plan.drops_saved) changes.push({kAssignmentVariable, {}});
   }
   set_local_rank(facts, assignment, changes);
   if (settings.program_names != environment[kProgramNamesVariable])
     changes.push({kProgramNamesVariable, settings.program_names});
-  hand_over(arena, facts, effects, changes, due);
+  set_up(arena, facts, effects, changes, due);
   effects.changes = changes;
 
   List<string_view> lines(arena);

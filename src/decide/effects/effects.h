@@ -7,11 +7,11 @@
 namespace gpushim {
 
 struct Effects {
-  Span<Change> changes = {};  // to the environment; the new record is among them
+  Span<Change> changes = {};  // to the environment; the new saved assignment is among them
 
   // With an assignment:
-  Record record = {};
-  string_view record_text = {};
+  SavedAssignment saved = {};
+  string_view saved_text = {};
   string_view visible = {};   // the new list
   string_view assigned = {};  // the entries of it that are this process's own
   int first_device = 0;       // the device number of the first of those
@@ -19,8 +19,9 @@ struct Effects {
   Span<int> cpus = {};  // where to move the process; empty to leave it
   int numa = -1;
 
-  Span<Diagnostic> warnings = {};  // all of them, whether they are printed now or wait in the record
-  Span<string_view> lines = {};    // what to print now
+  Span<Diagnostic> warnings =
+      {};                        // all of them, whether they are printed now or wait in the saved assignment
+  Span<string_view> lines = {};  // what to print now
 };
 
 // For a log: the GPUs or "not bound", and why.

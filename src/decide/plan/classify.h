@@ -9,7 +9,7 @@ namespace gpushim {
 Inheritance classify(Arena& arena, const Context& context, const Evidence& evidence,
                      const Settings& settings);
 
-// The ranks of a process, as its record lists them.
+// The ranks of a process, as its saved assignment lists them.
 string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables, bool local_rank_zeroed);
 
 }  // namespace gpushim

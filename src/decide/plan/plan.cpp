@@ -14,13 +14,13 @@ namespace gpushim {
 namespace {
 
 VisibleList list_from(PoolFrom from, const Inheritance& inherited) {
-  const Record& record = inherited.record;
+  const SavedAssignment& saved = inherited.saved;
   switch (from) {
     case PoolFrom::list: break;
-    case PoolFrom::assignment: return {record.assigned, record.pci_order};
-    case PoolFrom::parents_list: return {record.visible, record.pci_order};
+    case PoolFrom::assignment: return {saved.assigned, saved.pci_order};
+    case PoolFrom::parents_list: return {saved.visible, saved.pci_order};
     case PoolFrom::before_narrowing:
-    case PoolFrom::parents_pool: return record.before;
+    case PoolFrom::parents_pool: return saved.before;
     case PoolFrom::node: return {{}, inherited.list.pci_order};
   }
   return inherited.list;
@@ -30,12 +30,12 @@ std::optional<WrittenList> written_list(PoolFrom from, const Vendor& vendor, con
   const bool is_written =
       inherited.list_state == ListState::narrowed || inherited.list_state == ListState::replaced;
   if (!is_written || (from != PoolFrom::assignment && from != PoolFrom::parents_list)) return {};
-  const Record& record = inherited.record;
+  const SavedAssignment& saved = inherited.saved;
   const VisibleList& list = inherited.list;
   const string_view text = list.text.value_or("");
   return WrittenList{vendor.translates_lists ? list.variable : vendor.list_variable, text,
                      vendor.translates_lists ? list.typed : text,
-                     record.view == View::rank ? "" : record.assigned};
+                     saved.view == View::rank ? "" : saved.assigned};
 }
 
 RankCount ranks_asked_for(Arena& arena, const Context& context) {
@@ -46,15 +46,15 @@ RankCount ranks_asked_for(Arena& arena, const Context& context) {
   return gpus_of_model_server(arena, context);
 }
 
-// Makes the inheritance what it would have been without its record.
-void discard_record(const Rule& rule, const Settings& settings, Inheritance& inherited) {
-  inherited.record_state = RecordState::absent;
+// Makes the inheritance what it would have been without its saved assignment.
+void discard_saved(const Rule& rule, const Settings& settings, Inheritance& inherited) {
+  inherited.saved_state = SavedState::absent;
   if (rule.pool_from != PoolFrom::before_narrowing) return;
-  inherited.list = inherited.record.before;
+  inherited.list = inherited.saved.before;
   inherited.list_restored = true;
   // The rank is placed again, unless --rank-var now names another variable, or it has turned out to be a
   // copy.
-  const Rank& rank = inherited.record.rank;
+  const Rank& rank = inherited.saved.rank;
   const bool is_copy = std::ranges::any_of(inherited.variables.all, [&](const RankVariable& variable) {
     return variable.rank.launcher == rank.launcher && variable.is_rank && !variable.is_live;
   });
@@ -90,8 +90,8 @@ struct Decision {
   string_view reason_to_wait = {};
 };
 
-// Takes the first rule that applies. A rule may set the record aside instead, which changes `inherited`, and
-// the search then goes on from there.
+// Takes the first rule that applies. A rule may set the saved assignment aside instead, which changes
+// `inherited`, and the search then goes on from there.
 Decision find_rule(Arena& arena, const Situation& situation, Inheritance& inherited) {
   Decision decision;
   for (const RuleGroup& group : rule_groups(arena)) {
@@ -99,24 +99,25 @@ Decision find_rule(Arena& arena, const Situation& situation, Inheritance& inheri
       if (!rule.applies(situation)) continue;
       decision.rule = &rule;
       decision.reason_to_wait = reason_to_wait(arena, group.when, rule, situation);
-      if (rule.action != Action::discard_record || !decision.reason_to_wait.empty()) return decision;
+      if (rule.action != Action::discard_saved || !decision.reason_to_wait.empty()) return decision;
       decision.discarding_rule = &rule;
-      discard_record(rule, situation.settings, inherited);
+      discard_saved(rule, situation.settings, inherited);
     }
   }
   assert(arena.exhausted() && "the last rule always applies");
   return {};
 }
 
-AssignedBy owner_of_pool(PoolFrom from, const Record& record) {
-  if (from == PoolFrom::assignment) return record.assigned_by;
-  return from == PoolFrom::parents_pool ? record.parent_assigned_by : AssignedBy::nothing;
+AssignedBy owner_of_pool(PoolFrom from, const SavedAssignment& saved) {
+  if (from == PoolFrom::assignment) return saved.assigned_by;
+  return from == PoolFrom::parents_pool ? saved.parent_assigned_by : AssignedBy::nothing;
 }
 
-// A daemon on another node passes on a record whose lease is elsewhere, so that its ranks can refuse.
+// A daemon on another node passes on a saved assignment whose lease is elsewhere, so that its ranks can
+// refuse.
 bool is_of_no_use(const Inheritance& inherited) {
-  return inherited.record_state == RecordState::foreign ? !inherited.lease_is_elsewhere
-                                                        : inherited.list_restored;
+  return inherited.saved_state == SavedState::foreign ? !inherited.lease_is_elsewhere
+                                                      : inherited.list_restored;
 }
 
 string_view who_needs_identity(const Settings& settings) {
@@ -131,8 +132,8 @@ PoolQuery query_for(const Plan& plan, PoolFrom from, const Context& context, con
                            plan.parent_assigned_by == AssignedBy::nothing && !plan.rule->for_worker;
   return {.list = list_from(from, inherited),
           .devices = is_new_pool || plan.divides_lease() ? settings.text(Setting::devices) : "",
-          // If there is a record, a parent has chosen from them already.
-          .devices_may_be_absent = !settings.is_firm(Setting::devices) || plan.record,
+          // If there is a saved assignment, a parent has chosen from them already.
+          .devices_may_be_absent = !settings.is_firm(Setting::devices) || plan.saved,
           .written = written_list(from, *context.vendor, inherited),
           .for_lease = plan.action == Action::lease || plan.action == Action::hold,
           .keeps_to_allocation = is_new_pool,
@@ -144,11 +145,11 @@ PoolQuery query_for(const Plan& plan, PoolFrom from, const Context& context, con
 Value pool_to_show(const Plan& plan, const Context& context, const Settings& settings) {
   if (settings.view() != View::rank || context.program.is_launcher) return {};
   if (plan.action == Action::place) return plan.pool.list.text.value_or("");
-  const std::optional<Record>& record = plan.record;
-  const bool sees_only_its_own = plan.action == Action::keep && record && record->view == View::rank &&
-                                 record->assigned_by == AssignedBy::rank &&
-                                 count_entries(record->visible) < record->pool_size;
-  return sees_only_its_own ? Value(record->before.text.value_or("")) : Value();
+  const std::optional<SavedAssignment>& saved = plan.saved;
+  const bool sees_only_its_own = plan.action == Action::keep && saved && saved->view == View::rank &&
+                                 saved->assigned_by == AssignedBy::rank &&
+                                 count_entries(saved->visible) < saved->pool_size;
+  return sees_only_its_own ? Value(saved->before.text.value_or("")) : Value();
 }
 
 // `status` must be no client: a daemon would retire another user's server for it, or keep it waiting.
@@ -156,7 +157,7 @@ MpsRole mps_role(const Plan& plan, const Context& context, const Settings& setti
   const bool has_numbers = !context.vendor->numbers_in(plan.pool.list).empty();
   if (plan.action == Action::look) return has_numbers ? MpsRole::numbers_gpus : MpsRole::ignored;
   if (settings.mps() && plan.action != Action::hold) return MpsRole::ignored;
-  return has_numbers && plan.record && plan.record->lease ? MpsRole::came_later : MpsRole::numbers_gpus;
+  return has_numbers && plan.saved && plan.saved->lease ? MpsRole::came_later : MpsRole::numbers_gpus;
 }
 
 Needs needs_for(const Plan& plan, const Context& context, const Evidence& evidence,
@@ -170,13 +171,13 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
   Needs needs = needs_of(plan.pool, context, evidence);
   // An inherited assignment is checked against --devices too, although that does not narrow it.
   needs.identity |= plan.action == Action::keep && has_uuids(settings.text(Setting::devices));
-  needs.mps_gpus = plan.action != Action::keep || (plan.record && plan.record->presumed_gpus > 0);
+  needs.mps_gpus = plan.action != Action::keep || (plan.saved && plan.saved->presumed_gpus > 0);
   needs.mps = mps_role(plan, context, settings);
   // A job's own daemon is given the UUIDs of its whole pool.
   if (settings.mps() && context.stage == Stage::init) {
     needs.identity = needs.verifies_numbers = true;
-    if (plan.action == Action::keep && plan.record && plan.record->has_rank && plan.record->before.text)
-      needs.numbered_list = context.vendor->numbers_in(plan.record->before);
+    if (plan.action == Action::keep && plan.saved && plan.saved->has_rank && plan.saved->before.text)
+      needs.numbered_list = context.vendor->numbers_in(plan.saved->before);
   }
   needs.pool_to_show = pool_to_show(plan, context, settings);
   const bool is_locating = !plan.pool.identity_needed_by.empty();
@@ -207,12 +208,12 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .rank_variables = reads_ranks ? inherited.variables.all : Span<RankVariable>(),
       .rank = reads_ranks ? inherited.rank() : std::nullopt,
       .scope = inherited.scope,
-      .record = inherited.is_valid() ? std::optional(inherited.record) : std::nullopt,
-      .parent_assigned_by = owner_of_pool(from, inherited.record),
+      .saved = inherited.is_valid() ? std::optional(inherited.saved) : std::nullopt,
+      .parent_assigned_by = owner_of_pool(from, inherited.saved),
       .spreads = rule.spreads != nullptr && rule.spreads(situation),
       .ranks_asked_for = context.sizes_job ? ranks_asked_for(arena, context) : 0,
       .restores_list = rule.undo == Undo::always || (rule.undo != Undo::never && inherited.list_restored),
-      .drops_record = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
+      .drops_saved = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
   plan.pool = query_for(plan, from, context, settings, inherited);
   plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip && !waits &&
                     (plan.action != Action::keep || context.stage == Stage::init || plan.pool.written);

@@ -9,7 +9,7 @@ namespace gpushim {
 
 struct Plan {
   const Rule* rule = nullptr;             // the one that decided
-  const Rule* discarding_rule = nullptr;  // the one that set a valid record aside before that
+  const Rule* discarding_rule = nullptr;  // the one that set a valid saved assignment aside before that
   Action action = Action::refuse;         // the rule's, unless it is too early for that
   string_view reason = {};                // for people, where the action does not give one
   Diagnostic diagnostic = {};             // a refusal's error, or else a warning
@@ -17,7 +17,7 @@ struct Plan {
   Span<RankVariable> rank_variables = {};
   std::optional<Rank> rank = {};  // the rank to place, or that takes the lease
   Scope scope = {};
-  std::optional<Record> record = {};  // the inherited one, if it still holds
+  std::optional<SavedAssignment> saved = {};  // the inherited one, if it still holds
   // Why the parent has its GPUs, if the pool is the parent's assignment.
   AssignedBy parent_assigned_by = AssignedBy::nothing;
 
@@ -28,9 +28,9 @@ struct Plan {
   bool makes_pool = false;
   PoolQuery pool = {};
   Needs needs = {};
-  // What to undo of a record that does not hold, if nothing is assigned in its place.
+  // What to undo of a saved assignment that does not hold, if nothing is assigned in its place.
   bool restores_list = false;
-  bool drops_record = false;
+  bool drops_saved = false;
 
   // Whether it leases some of the GPUs that its job has leased already.
   bool divides_lease() const { return action == Action::lease && parent_assigned_by == AssignedBy::lease; }

@@ -14,7 +14,7 @@ using S = const Situation&;
 bool is_for(S s, Purpose purpose) { return s.context.purpose == purpose; }
 bool at_load(S s) { return s.context.stage == Stage::load; }
 bool at_init(S s) { return s.context.stage == Stage::init; }
-bool is_inner_rank(S s) { return s.inherited.record.parent_assigned_by != AssignedBy::nothing; }
+bool is_inner_rank(S s) { return s.inherited.saved.parent_assigned_by != AssignedBy::nothing; }
 bool has_fresh_rank(S s) { return s.inherited.rank_state == RankState::fresh; }
 
 // `gpushim run` takes the whole job's lease at this stage too, if the library cannot enter its program.
@@ -32,18 +32,18 @@ bool spreads_at_users_word(S s) {
 // The rank was bound before these settings were made, before it was clear that it would start a launcher, or
 // before the driver had said which GPUs work.
 bool was_bound_too_early(S s) {
-  const AssignedBy assigned_by = s.inherited.record.assigned_by;
+  const AssignedBy assigned_by = s.inherited.saved.assigned_by;
   const bool now_launches = s.context.program.is_launcher && assigned_by == AssignedBy::rank;
   return s.inherited.rank_state == RankState::same && assigned_by != AssignedBy::lease &&
          s.inherited.list_is(ListState::unchanged) &&
-         (s.inherited.settings_changed || now_launches || s.evidence.record_is_outdated);
+         (s.inherited.settings_changed || now_launches || s.evidence.saved_is_outdated);
 }
 
 // How many GPUs the parent leased, if this process may divide them. Otherwise 0.
 int count_leased(S s) {
-  const Record& record = s.inherited.record;
-  const bool is_leased = s.inherited.is_valid() && record.assigned_by == AssignedBy::lease;
-  return is_leased && !record.is_spread() ? count_entries(record.assigned) : 0;
+  const SavedAssignment& saved = s.inherited.saved;
+  const bool is_leased = s.inherited.is_valid() && saved.assigned_by == AssignedBy::lease;
+  return is_leased && !saved.is_spread() ? count_entries(saved.assigned) : 0;
 }
 
 int count_asked_for(S s) {
@@ -73,12 +73,12 @@ bool is_left_exempt(S s) {
   return !is_told_to_lease && is_exempt(s.context.program, s.settings.text(Setting::exempt));
 }
 
-bool inherits_rank_view(S s) { return s.inherited.is_valid() && s.inherited.record.view == View::rank; }
+bool inherits_rank_view(S s) { return s.inherited.is_valid() && s.inherited.saved.view == View::rank; }
 
 bool was_narrowed_by_rank(S s) {
-  const Record& record = s.inherited.record;
-  return s.inherited.list_is(ListState::unchanged) && record.has_rank &&
-         record.assigned_by != AssignedBy::lease;
+  const SavedAssignment& saved = s.inherited.saved;
+  return s.inherited.list_is(ListState::unchanged) && saved.has_rank &&
+         saved.assigned_by != AssignedBy::lease;
 }
 
 bool is_lone_bound_task(S s) {
@@ -175,7 +175,7 @@ constexpr Rule kRulesByInheritance[] = {
      .applies =
          [](S s) {
            return has_fresh_rank(s) && inherits_rank_view(s) && s.settings.view() == View::rank &&
-                  !locks_inside_rank(s) && s.inherited.record.assigned_by == AssignedBy::rank;
+                  !locks_inside_rank(s) && s.inherited.saved.assigned_by == AssignedBy::rank;
          },
      .action = Action::keep,
      .pool_from = PoolFrom::parents_list},
@@ -185,7 +185,7 @@ constexpr Rule kRulesByInheritance[] = {
            return has_fresh_rank(s) && s.inherited.list_is(ListState::replaced) && !s.inherited.has_lease() &&
                   !inherits_rank_view(s);
          },
-     .action = Action::discard_record},
+     .action = Action::discard_saved},
     {.name = "inner rank",
      .applies = [](S s) { return has_fresh_rank(s) && s.inherited.is_valid() && !locks_inside_rank(s); },
      .action = Action::place,
@@ -198,7 +198,7 @@ constexpr Rule kRulesByInheritance[] = {
      .pool_from = PoolFrom::parents_pool},
     {.name = "rank was bound too early",
      .applies = [](S s) { return was_bound_too_early(s) && !is_inner_rank(s); },
-     .action = Action::discard_record,
+     .action = Action::discard_saved,
      .pool_from = PoolFrom::before_narrowing},
     {.name = "lock within the rank's pool",
      .applies =
@@ -216,7 +216,7 @@ constexpr Rule kRulesByInheritance[] = {
     {.name = "child of a spread process",
      .applies =
          [](S s) {
-           return spreads(s) && s.inherited.list_is(ListState::unchanged) && s.inherited.record.is_spread() &&
+           return spreads(s) && s.inherited.list_is(ListState::unchanged) && s.inherited.saved.is_spread() &&
                   !s.context.has_bound;
          },
      .action = Action::lease,
@@ -232,7 +232,7 @@ constexpr Rule kRulesByInheritance[] = {
      .action = Action::refuse,
      .diagnose =
          [](Arena& arena, S s) {
-           return diagnose(arena, msg::kKeptOtherCount, {s.settings.gpus(), s.inherited.record.assigned});
+           return diagnose(arena, msg::kKeptOtherCount, {s.settings.gpus(), s.inherited.saved.assigned});
          }},
     {.name = "inherited assignment",
      .applies = [](S s) { return s.inherited.is_valid(); },

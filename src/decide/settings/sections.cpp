@@ -6,7 +6,7 @@
 namespace gpushim {
 namespace {
 
-constexpr Wording kBadSection{"bad-config", "{} '{}' does not begin a section",
+constexpr Message kBadSection{"bad-config", "{} '{}' does not begin a section",
                               "write [host PATTERN] or [program PATTERN], on a line of its own"};
 
 }  // namespace

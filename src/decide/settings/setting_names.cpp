@@ -3,9 +3,9 @@
 namespace gpushim {
 namespace {
 
-constexpr Wording kUnknownName{"unknown-setting", "{} '{}' is not a setting", "use one of {}"};
-constexpr Wording kMistypedName{"mistyped-setting", "{} '{}' is not a setting", "did you mean {}?"};
-constexpr Wording kNoValue{"missing-value", "{} {} needs a value", "write {}=VALUE, with {}"};
+constexpr Message kUnknownName{"unknown-setting", "{} '{}' is not a setting", "use one of {}"};
+constexpr Message kMistypedName{"mistyped-setting", "{} '{}' is not a setting", "did you mean {}?"};
+constexpr Message kNoValue{"missing-value", "{} {} needs a value", "write {}=VALUE, with {}"};
 
 string_view without_dashes(string_view flag) { return skip(flag, flag.find_first_not_of('-')); }
 

@@ -29,8 +29,8 @@ void report(string_view list) {
   const Environment environment = current_environment();
   const bool is_rays = ray::is_worker(environment);
   if (!snapshot().minds_late_list || hides_all_gpus(list) || list == snapshot().list) return;
-  // gpushim.lease() takes the record away before it puts the earlier list back.
-  if (!is_rays && (starts_with_own_gpu(list) || !environment.has(kRecordVariable))) return;
+  // gpushim.lease() takes the saved assignment away before it puts the earlier list back.
+  if (!is_rays && (starts_with_own_gpu(list) || !environment.has(kAssignmentVariable))) return;
   // Ray's every choice is another task on the wrong GPU. A program may write many lists for its children.
   const uint64_t occasion = is_rays ? hash_text(list) : 1;
   if (std::exchange(reported, occasion) == occasion) return;

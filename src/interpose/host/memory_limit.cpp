@@ -13,7 +13,7 @@
 namespace gpushim::memory_limit {
 namespace {
 
-struct Job {
+struct LimitedJob {
   uint64_t id;
   uint64_t limit;
   string_view lock_dir;
@@ -21,7 +21,7 @@ struct Job {
   bool warns;
 };
 
-std::atomic<const Job*> own_job;
+std::atomic<const LimitedJob*> own_job;
 std::atomic<lease::Budget*> budgets[kMaxGpus];
 
 // It is made at its first use, since a rank that sees many GPUs uses few. Null when there is no memory.
@@ -29,7 +29,7 @@ lease::Budget* budget_of(int device) {
   if (lease::Budget* known = budgets[device]) return known;
   const session::Lock lock;
   if (lease::Budget* known = budgets[device]) return known;
-  const Job& job = *own_job;
+  const LimitedJob& job = *own_job;
   lease::Budget* budget = session::lasting_arena().keep(
       [&] { return lease::Budget(job.lock_dir, job.id, job.devices[device], job.limit); });
   sys::Scratch arena;
@@ -39,9 +39,9 @@ lease::Budget* budget_of(int device) {
 }
 
 // Workers that were spread within a lease have claims of their own, and draw on that lease's budget.
-uint64_t id_of_job(const Record& record) {
-  return record.is_spread() && record.parent_assigned_by == AssignedBy::lease ? lease::tag_of(record.id)
-                                                                              : lease::tag_within(record.id);
+uint64_t id_of_job(const SavedAssignment& saved) {
+  return saved.is_spread() && saved.parent_assigned_by == AssignedBy::lease ? lease::tag_of(saved.id)
+                                                                            : lease::tag_within(saved.id);
 }
 
 }  // namespace
@@ -64,13 +64,14 @@ void begin(const Binding& binding, const DriverCheck& check) {
   if (settings.memory() == 0) return;
   Arena& lasting = session::lasting_arena();
   own_job = lasting.keep([&] {
-    return Job{id_of_job(binding.effects.record), settings.memory(), lasting.concat(settings.lock_dir()),
-               List<Uuid>(lasting, check.shown), settings.logs(LogLevel::warn)};
+    return LimitedJob{id_of_job(binding.effects.saved), settings.memory(),
+                      lasting.concat(settings.lock_dir()), List<Uuid>(lasting, check.shown),
+                      settings.logs(LogLevel::warn)};
   });
 }
 
 uint64_t of(int device) {
-  const Job* job = own_job;
+  const LimitedJob* job = own_job;
   return job != nullptr && device >= 0 && device < std::min<int>(count_of(job->devices), kMaxGpus)
              ? job->limit
              : 0;

@@ -1,4 +1,4 @@
-// What a rank does once its driver runs: it records the GPUs that it uses, and reports trouble that it sees,
+// What a rank does once its driver runs: it notes the GPUs that it uses, and reports trouble that it sees,
 // once for the node.
 #pragma once
 
@@ -9,7 +9,7 @@ namespace gpushim::rank_reports {
 
 // What later calls need of the binding. It never changes once it is made.
 struct RunningRank {
-  Record record;
+  SavedAssignment saved;
   string_view visible;
   string_view assigned;
   Span<Gpu> gpus;  // by device number. Each has its UUID, and an index of -1 if its card is unknown.

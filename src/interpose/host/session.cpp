@@ -9,7 +9,7 @@
 #include "bind/directory_leases.h"
 #include "bind/environ.h"
 #include "bind/mps_client.h"
-#include "bind/record_descriptor.h"
+#include "bind/saved_descriptor.h"
 #include "decide/settings/read_settings.h"
 #include "interpose/host/guards.h"
 #include "interpose/host/late_list.h"
@@ -31,7 +31,7 @@ _cgo_topofstack();  // NOLINT(bugprone-reserved-identifier)
 namespace gpushim::session {
 namespace {
 
-std::atomic<unsigned> bindings;  // counts the times that cuInit has changed the record
+std::atomic<unsigned> bindings;  // counts the times that cuInit has changed the saved assignment
 std::atomic<Agreement> agreement{Agreement::unchecked};
 Span<int> presented;  // set before `agreement` turns to filtered
 std::atomic<bool> is_started_by_us;
@@ -46,7 +46,7 @@ bool concerns_gpushim(const Environment& environment, const Program& program) {
   const auto has_started_it = [&](const Launcher& launcher) {
     return environment.has(launcher.rank_variable) || launcher.has_worker(environment);
   };
-  return program.is_launcher || environment.has(kRecordVariable) ||
+  return program.is_launcher || environment.has(kAssignmentVariable) ||
          environment.has(spec_of(Setting::rank_var).variable) ||
          std::ranges::any_of(launchers(), has_started_it);
 }
@@ -63,8 +63,8 @@ void inform_children_of_go(Arena& arena, const Binding& binding) {
   if (&_cgo_topofstack == nullptr || !binding.assignment.is_assigned()) return;
   const bool at_load = facts.context.stage == Stage::load;
   if (at_load || facts.plan.action != Action::keep)
-    pass_record_by_descriptor(arena, binding.effects.record_text,
-                              at_load ? "" : facts.context.environment[facts.context.vendor->list_variable]);
+    pass_saved_by_descriptor(arena, binding.effects.saved_text,
+                             at_load ? "" : facts.context.environment[facts.context.vendor->list_variable]);
 }
 
 // Whether another thread, or an interposer between here and the driver, has changed what gpushim wrote.
@@ -72,12 +72,11 @@ bool is_overwritten(Arena& arena, const Binding& binding) {
   Context context = binding.facts.context;
   context.environment = current_environment();
   const VisibleList now = context.vendor->list_in(arena, context);
-  return now.text.value_or("") != binding.effects.visible ||
-         now.pci_order != binding.effects.record.pci_order;
+  return now.text.value_or("") != binding.effects.visible || now.pci_order != binding.effects.saved.pci_order;
 }
 
 // Step 1. Nothing is opened or started, and the environment has no other reader yet.
-class LoadingProcess final : public Subject {
+class LoadingProcess final : public Process {
  public:
   explicit LoadingProcess(const Program& program) : program_(program) {}
 
@@ -101,7 +100,7 @@ class LoadingProcess final : public Subject {
 };
 
 // Step 2. Other threads may be changing the environment, or binding the process too.
-class RunningProcess final : public Subject {
+class RunningProcess final : public Process {
  public:
   // Without a driver, gpushim gets no turn afterwards to compare its GPUs, so it presumes nothing.
   explicit RunningProcess(const Vendor* vendor, HookedDriver* driver = nullptr, bool is_late = false)
@@ -117,7 +116,7 @@ class RunningProcess final : public Subject {
     context.is_late = is_late_;
     context.has_bound = bindings_seen_ != 0;
     context.reports_identity = driver_ == nullptr;
-    if (context.record.empty()) context.record = snapshot().record;
+    if (context.saved.empty()) context.saved = snapshot().saved;
     return context;
   }
 
@@ -128,7 +127,7 @@ class RunningProcess final : public Subject {
 
   bool apply(Arena& arena, const Binding& binding) override {
     if (!gpushim::apply(arena, binding.facts, binding.effects)) return false;
-    if (binding.assignment.is_assigned() && binding.effects.record_text != snapshot().record) ++bindings;
+    if (binding.assignment.is_assigned() && binding.effects.saved_text != snapshot().saved) ++bindings;
     remember(arena, binding);
     inform_children_of_go(arena, binding);
     return true;
@@ -161,7 +160,7 @@ class RunningProcess final : public Subject {
   std::optional<Lock> lock_;
 };
 
-const Binding* bind_host(Arena& arena, Subject& host) {
+const Binding* bind_host(Arena& arena, Process& host) {
   NodeReader node(arena);
   OwnLeases leases(node);
   return bind(arena, host, node, leases);
@@ -169,7 +168,7 @@ const Binding* bind_host(Arena& arena, Subject& host) {
 
 void bind_at_load(const Program& program) {
   has_loaded = true;
-  take_record_from_descriptor();
+  take_saved_from_descriptor();
   if (!concerns_gpushim(current_environment(), program) || bindings != 0) return;
   // The command reports on the environment that it was given, and binds by its own flags.
   if (!program.words.empty() && string_view(program.words[0]) == "gpushim") return;
@@ -199,7 +198,7 @@ void settle(Arena& arena, const Binding& binding) {
     if (check.diagnostic && binding.facts.settings.logs(LogLevel::warn)) print_diagnostic(check.diagnostic);
     remember_identity(arena, binding, check.assigned);
     rank_reports::begin(arena, binding, check, binding.facts.context.vendor->hooks_contexts);
-    pool_reports::begin(binding, check);
+    worker_reports::begin(binding, check);
     memory_limit::begin(binding, check);
   }
   agreement = check.agreement;

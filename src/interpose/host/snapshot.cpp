@@ -17,7 +17,7 @@ constinit Arena lasting(sys::map_pages);
 
 void publish(Snapshot next) {
   if (next == snapshot()) return;
-  for (string_view* text : {&next.reason, &next.error, &next.visible, &next.list, &next.uuids, &next.record})
+  for (string_view* text : {&next.reason, &next.error, &next.visible, &next.list, &next.uuids, &next.saved})
     *text = lasting.concat(*text);
   if (void* memory = lasting.take(sizeof next)) current = new (memory) Snapshot(next);
 }
@@ -49,10 +49,8 @@ void remember_refusal(Arena& arena, const Assignment& refusal) {
   const string_view line = refusal.error.line(arena);
   const string_view error = line.empty() ? refusal.error.cause : line;  // with no memory to join its parts
   if (error != snapshot().error) print_line(error);
-  publish({.outcome = Outcome::refused,
-           .is_busy = refusal.is_busy(),
-           .error = error,
-           .record = snapshot().record});
+  publish(
+      {.outcome = Outcome::refused, .is_busy = refusal.is_busy(), .error = error, .saved = snapshot().saved});
 }
 
 void remember(Arena& arena, const Binding& binding) {
@@ -61,23 +59,23 @@ void remember(Arena& arena, const Binding& binding) {
   const Snapshot& before = snapshot();
   if (assignment.outcome == Outcome::refused) return remember_refusal(arena, assignment);
   if (!assignment.is_assigned())
-    return publish({.outcome = assignment.outcome, .reason = assignment.reason, .record = before.record});
+    return publish({.outcome = assignment.outcome, .reason = assignment.reason, .saved = before.saved});
 
   const bool keeps_reason = binding.facts.plan.action == Action::keep && !before.reason.empty();
   const Vendor& vendor = *binding.facts.context.vendor;
   publish({.outcome = Outcome::assigned,
            .vendor = &vendor,
            .minds_late_list =
-               binding.facts.plan.rule->for_worker || ((effects.record.lease || vendor.translates_lists) &&
+               binding.facts.plan.rule->for_worker || ((effects.saved.lease || vendor.translates_lists) &&
                                                        binding.facts.settings.logs(LogLevel::warn)),
-           .rank = effects.record.has_rank ? effects.record.rank.number : -1,
+           .rank = effects.saved.has_rank ? effects.saved.rank.number : -1,
            .count = count_entries(effects.assigned),
            .first_device = effects.first_device,
            .reason = keeps_reason ? before.reason : assignment.reason,
            .visible = effects.visible,
            .list = current_environment()[vendor.list_variable],
            .uuids = binding.facts.context.stage == Stage::load ? "" : list_uuids(arena, binding, {}),
-           .record = effects.record_text});
+           .saved = effects.saved_text});
 }
 
 void remember_identity(Arena& arena, const Binding& binding, Span<Uuid> seen) {

@@ -21,7 +21,7 @@ struct Snapshot {
   string_view list = "";  // that, as it is in the vendor's `list_variable`
   // "GPU-..." by device number, each with a NUL; nothing for a GPU that is unknown or not assigned.
   string_view uuids = "";
-  string_view record = "";  // for a program that clears its environment
+  string_view saved = "";  // for a program that clears its environment
 
   bool operator==(const Snapshot&) const = default;
 };

@@ -7,7 +7,7 @@
 #include "interpose/host/snapshot.h"
 #include "lease/launches/launch_log.h"
 
-namespace gpushim::pool_reports {
+namespace gpushim::worker_reports {
 namespace {
 
 struct Worker {
@@ -22,19 +22,19 @@ std::atomic<const Worker*> own_worker;
 
 }  // namespace
 
-bool may_pile_up(const Record& record, const Settings& settings) {
-  return record.assigned_by == AssignedBy::lease && !record.has_rank && record.visible == record.assigned &&
-         count_entries(record.assigned) > 1 && !settings.set_by_user(Setting::unranked) &&
+bool may_pile_up(const SavedAssignment& saved, const Settings& settings) {
+  return saved.assigned_by == AssignedBy::lease && !saved.has_rank && saved.visible == saved.assigned &&
+         count_entries(saved.assigned) > 1 && !settings.set_by_user(Setting::unranked) &&
          settings.logs(LogLevel::warn);
 }
 
 void begin(const Binding& binding, const DriverCheck& check) {
   const Facts& facts = binding.facts;
-  if (check.agreement != Agreement::exact || !may_pile_up(binding.effects.record, facts.settings)) return;
+  if (check.agreement != Agreement::exact || !may_pile_up(binding.effects.saved, facts.settings)) return;
   Arena& lasting = session::lasting_arena();
   own_worker = lasting.keep([&] {
     return Worker{List<Uuid>(lasting, check.shown), lasting.concat(binding.effects.visible),
-                  lasting.concat(facts.settings.lock_dir()), binding.effects.record.id,
+                  lasting.concat(facts.settings.lock_dir()), binding.effects.saved.id,
                   facts.context.parent_pid};
   });
 }
@@ -59,4 +59,4 @@ void report_context(int device) {
         diagnose(arena, msg::kWorkersPileUp, {entry_at(worker->visible, 0), entry_at(worker->visible, 1)}));
 }
 
-}  // namespace gpushim::pool_reports
+}  // namespace gpushim::worker_reports

@@ -3,13 +3,13 @@
 
 #include "decide/bind_loop.h"
 
-namespace gpushim::pool_reports {
+namespace gpushim::worker_reports {
 
-// Whether the contexts of a process with this record have to be watched.
-bool may_pile_up(const Record& record, const Settings& settings);
+// Whether the contexts of a process with this saved assignment have to be watched.
+bool may_pile_up(const SavedAssignment& saved, const Settings& settings);
 // Called with the Lock held, once the driver shows the assignment.
 void begin(const Binding& binding, const DriverCheck& check);
 // The process has opened its first context on this device.
 void report_context(int device);
 
-}  // namespace gpushim::pool_reports
+}  // namespace gpushim::worker_reports

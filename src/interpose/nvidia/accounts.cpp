@@ -27,7 +27,7 @@ struct OpenContext {
 };
 
 // A pool that has a release threshold keeps what is freed, so it stays charged for the most that it has had.
-struct Pool {
+struct MemoryPool {
   uint64_t handle;  // 0 for a free row
   int device;
   uint64_t live;
@@ -55,7 +55,7 @@ class QuickLock {
 Calls driver;
 // The lock guards changes to these three. The contexts are read without it.
 OpenContext contexts[2 * kMaxGpus];
-Pool pools[64];
+MemoryPool pools[64];
 constinit Charges charges;
 
 template <typename Handle>
@@ -85,12 +85,12 @@ OpenContext* find_primary(int device) {
   return found != std::end(contexts) ? found : nullptr;
 }
 
-Pool* find_pool(uint64_t handle) {
-  Pool* found = std::ranges::find(pools, handle, &Pool::handle);
+MemoryPool* find_pool(uint64_t handle) {
+  MemoryPool* found = std::ranges::find(pools, handle, &MemoryPool::handle);
   return found != std::end(pools) ? found : nullptr;
 }
 
-void lower_charge(Pool& pool, uint64_t kept) {
+void lower_charge(MemoryPool& pool, uint64_t kept) {
   const uint64_t charged = std::clamp(kept, pool.live, pool.charged);
   memory_limit::give_back(pool.device, std::exchange(pool.charged, charged) - charged);
 }
@@ -98,7 +98,7 @@ void lower_charge(Pool& pool, uint64_t kept) {
 // With the lock held.
 void give_back(const Charge& charge) {
   if (!charge.is_from_pool) return memory_limit::give_back(charge.device, charge.bytes);
-  Pool* pool = find_pool(charge.owner);
+  MemoryPool* pool = find_pool(charge.owner);
   if (pool == nullptr) return;
   pool->live -= std::min(pool->live, charge.bytes);
   if (!pool->keeps_memory) lower_charge(*pool, 0);
@@ -107,7 +107,7 @@ void give_back(const Charge& charge) {
 bool take_for_pool(const Charge& charge) {
   const bool keeps_memory = ask_pool(charge.owner, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) > 0;
   const QuickLock lock;
-  Pool* pool = find_pool(charge.owner);
+  MemoryPool* pool = find_pool(charge.owner);
   if (pool == nullptr && (pool = find_pool(0)) != nullptr) *pool = {charge.owner, charge.device, 0, 0, false};
   if (pool == nullptr) return true;  // beyond the table, pools are not counted
   const uint64_t growth = charge.bytes - std::min(charge.bytes, pool->charged - pool->live);
@@ -120,13 +120,13 @@ bool take(const Charge& charge) {
   return charge.is_from_pool ? take_for_pool(charge) : memory_limit::take(charge.device, charge.bytes);
 }
 
-uint64_t handle_if_overcharged(const Pool& pool) {
+uint64_t handle_if_overcharged(const MemoryPool& pool) {
   const QuickLock lock;
   return pool.charged > pool.live ? pool.handle : 0;
 }
 
 void review_pools(bool trims) {
-  for (Pool& pool : pools) {
+  for (MemoryPool& pool : pools) {
     const uint64_t handle = handle_if_overcharged(pool);
     if (handle == 0) continue;
     if (trims) driver.trim_pool(pool_with(handle), 0);
@@ -156,7 +156,7 @@ void adopt_driver(void* library) {
   loader::resolve(library, "cuCtxGetCurrent", driver.current_context);
 }
 
-Place current_place() {
+Destination current_destination() {
   CUcontext context = nullptr;
   if (driver.current_context(&context) != CUDA_SUCCESS || context == nullptr) return {};
   if (const OpenContext* known = find_context(number_of(context))) return {number_of(context), known->device};
@@ -271,7 +271,7 @@ void review_pools() { review_pools(false); }
 
 void forget_pool(CUmemoryPool pool) {
   const QuickLock lock;
-  Pool* row = pool != nullptr ? find_pool(number_of(pool)) : nullptr;
+  MemoryPool* row = pool != nullptr ? find_pool(number_of(pool)) : nullptr;
   if (row == nullptr) return;
   memory_limit::give_back(row->device, row->charged);
   *row = {};

@@ -13,11 +13,11 @@ void adopt_driver(void* library);
 
 // The thread's context, which has been charged its allowance by now. Its device is -1 if nothing is counted
 // there.
-struct Place {
+struct Destination {
   uint64_t context = 0;
   int device = -1;
 };
-Place current_place();
+Destination current_destination();
 
 // Memory is reserved before the driver's call. Afterwards it is settled: kept under the key that the driver
 // has given it, or given back if the call failed.

@@ -15,7 +15,7 @@
 #include "interpose/host/late_list.h"
 #include "interpose/host/rank_reports.h"
 #include "interpose/host/worker_reports.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "node/observe.h"
 
 namespace gpushim::contexts {
@@ -30,7 +30,7 @@ std::atomic<int> drivers_pid;  // a fork must not ask the driver
 // Null if its contexts are not watched.
 const RunningRank* watched_rank(CUdevice device) {
   const RunningRank* rank = rank_reports::running();
-  const bool is_watched = rank != nullptr && rank->record.view != View::only;
+  const bool is_watched = rank != nullptr && rank->saved.view != View::only;
   return is_watched && device >= 0 && device < std::min<int>(count_of(rank->gpus), kMaxGpus) ? rank : nullptr;
 }
 
@@ -41,7 +41,7 @@ void print_backtrace(const RunningRank& rank, CUdevice device) {
       !loader::resolve(RTLD_DEFAULT, "backtrace_symbols_fd", print)) {
     return;
   }
-  print_line(Text<96>("rank ") << rank.record.rank.number << " opens a context on device " << device
+  print_line(Text<96>("rank ") << rank.saved.rank.number << " opens a context on device " << device
                                << ", which is not its own, here:");
   void* frames[48];
   print(frames, collect(frames, std::size(frames)), 2);
@@ -68,7 +68,7 @@ bool should_hook() {
   const Settings settings = read_settings(arena, context);
   if (settings.policy() == Policy::off) return false;
   return settings.view() != View::only || settings.memory() > 0 ||
-         pool_reports::may_pile_up(parse_record(arena, context.record).value_or(Record()), settings);
+         worker_reports::may_pile_up(parse_saved(arena, context.saved).value_or(SavedAssignment()), settings);
 }
 
 void check_at_exit(const Driver& driver) {
@@ -87,7 +87,7 @@ CUresult before_opening(CUdevice device) {
     sys::Scratch arena;
     const int own = position_in(rank->visible, first_entries(rank->assigned, 1));
     print_diagnostic(
-        diagnose(arena, msg::kStrayDenied, {rank->record.rank.number, device, rank->spelling(device), own}));
+        diagnose(arena, msg::kStrayDenied, {rank->saved.rank.number, device, rank->spelling(device), own}));
     print_backtrace(*rank, device);
   }
   return CUDA_ERROR_NOT_PERMITTED;
@@ -97,7 +97,7 @@ CUresult after_opening(CUdevice device, CUresult result) {
   const bool is_known = device >= 0 && device < static_cast<int>(kMaxGpus);
   if (result != CUDA_SUCCESS || !is_known || is_handled[device].exchange(true)) return result;
   late_list::check();
-  pool_reports::report_context(device);
+  worker_reports::report_context(device);
   const RunningRank* rank = watched_rank(device);
   if (rank == nullptr) return result;
   if (!rank->owns(device) && rank->stray != Stray::allow) print_backtrace(*rank, device);

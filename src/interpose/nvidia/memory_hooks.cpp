@@ -8,7 +8,7 @@
 namespace gpushim {
 namespace {
 
-using accounts::Place;
+using accounts::Destination;
 
 template <typename Key>
 uint64_t key_of(Key key) {
@@ -26,7 +26,7 @@ CUresult allocate(Charge charge, const Key* key, Call call) {
 }
 
 Charge in_context(Charged kind, uint64_t bytes) {
-  const Place place = accounts::current_place();
+  const Destination place = accounts::current_destination();
   return {.kind = kind, .bytes = bytes, .device = place.device, .owner = place.context};
 }
 
@@ -158,7 +158,7 @@ CUresult end_primary(decltype(&cuDevicePrimaryCtxReset) next, CUdevice device) {
 
 CUresult get_info(decltype(&cuMemGetInfo) next, size_t* free, size_t* total) {
   const CUresult result = next(free, total);
-  const int device = accounts::current_place().device;
+  const int device = accounts::current_destination().device;
   if (result != CUDA_SUCCESS || device < 0) return result;
   accounts::review_pools();
   if (free != nullptr) *free = std::min<uint64_t>(*free, memory_limit::left(device));

@@ -20,7 +20,7 @@ bool starts_daemons(const Context& context) {
   const string_view name = context.program.name;
   // MPICH's mpirun has the same name.
   if (has_part(context.executable, "hydra") || has_word("orted prted prun", name)) return false;
-  // Open MPI 5's mpirun becomes prterun, and has had its handover by then.
+  // Open MPI 5's mpirun becomes prterun, and has had its setup by then.
   return name != "prterun" || !context.environment.find("PRTE_MCA_schizo_proxy");
 }
 
@@ -32,7 +32,7 @@ bool launches_over_ssh(const Context& context) {
 
 // Open MPI drops the environment over ssh, and its own list of variables to forward may not be combined with
 // the user's -x. So its remote daemons are started through `env`, and the ranks inherit from them.
-void forward_over_ssh(Arena& arena, const Context& context, const Handover& handover) {
+void forward_over_ssh(Arena& arena, const Context& context, const LauncherSetup& setup) {
   const Program& program = context.program;
   const bool agent_is_taken =
       program.has_argument("--launch-agent -launch-agent orte_launch_agent prte_launch_agent");
@@ -51,26 +51,25 @@ void forward_over_ssh(Arena& arena, const Context& context, const Handover& hand
   context.environment.for_each(kOwnPrefix, [&](string_view name, string_view value) {
     if (!is_internal_variable(name)) forward(name, clean_value(value));
   });
-  if (!handover.settings.program_names.empty())
-    forward(kProgramNamesVariable, handover.settings.program_names);
-  // A rank on another node needs the record only to refuse a lease that is not its node's.
-  if (!handover.lease_record.empty()) forward(kRecordVariable, handover.lease_record);
+  if (!setup.settings.program_names.empty()) forward(kProgramNamesVariable, setup.settings.program_names);
+  // A rank on another node needs the saved assignment only to refuse a lease that is not its node's.
+  if (!setup.lease_saved.empty()) forward(kAssignmentVariable, setup.lease_saved);
   if (!missing_flags.empty() &&
       program.has_argument("-H -host --host -hostfile --hostfile -machinefile --machinefile")) {
     const string_view why =
         agent_is_taken ? "the command line sets the launch agent" : "a value would need quoting";
-    handover.warnings.push(diagnose(arena, msg::kNotForwarded, {why, missing_flags}));
+    setup.warnings.push(diagnose(arena, msg::kNotForwarded, {why, missing_flags}));
   }
 
   const auto wrap_agent = [&](string_view name, string_view daemon) {
     const string_view users = context.environment[name];
     const bool keeps_users = !users.empty() && !has_prefix(users, "/usr/bin/env LD_PRELOAD=");
-    handover.changes.push({name, arena.concat(command, ' ', keeps_users ? users : daemon)});
+    setup.changes.push({name, arena.concat(command, ' ', keeps_users ? users : daemon)});
   };
   wrap_agent("OMPI_MCA_orte_launch_agent", "orted");
   wrap_agent("PRTE_MCA_prte_launch_agent", "prted");
   // Open MPI 5 cuts the agent at its first '=' when it passes it to daemons that start other daemons.
-  handover.set_default(context.environment, "PRTE_MCA_plm_ssh_no_tree_spawn", "1");
+  setup.set_default(context.environment, "PRTE_MCA_plm_ssh_no_tree_spawn", "1");
 }
 
 }  // namespace
@@ -80,12 +79,12 @@ int ranks_before(const Environment& environment, int rank) {
   return std::max(0, parse_int(environment["OMPI_COMM_WORLD_NODE_RANK"]).value_or(0) - rank);
 }
 
-void hand_over(Arena& arena, const Context& context, const Handover& handover) {
+void set_up(Arena& arena, const Context& context, const LauncherSetup& setup) {
   if (!starts_daemons(context)) return;
   if (launches_over_ssh(context)) {
-    forward_over_ssh(arena, context, handover);
+    forward_over_ssh(arena, context, setup);
   } else {
-    slurm::give_daemons_all_gpus(arena, context.environment, handover);
+    slurm::give_daemons_all_gpus(arena, context.environment, setup);
   }
 }
 

@@ -6,6 +6,6 @@
 namespace gpushim::open_mpi {
 
 int ranks_before(const Environment& environment, int rank);
-void hand_over(Arena& arena, const Context& context, const Handover& handover);
+void set_up(Arena& arena, const Context& context, const LauncherSetup& setup);
 
 }  // namespace gpushim::open_mpi

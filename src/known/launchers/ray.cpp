@@ -58,7 +58,7 @@ constexpr Rule kRules[] = {
      .for_worker = true},
     {.name = "Ray chose anew",
      .applies = [](S s) { return has_chosen(s) && s.inherited.is_valid(); },
-     .action = Action::discard_record},
+     .action = Action::discard_saved},
     {.name = "lock within Ray's choice",
      .applies = [](S s) { return has_chosen(s) && s.locks(); },
      .action = Action::lease,
@@ -90,21 +90,21 @@ Diagnostic check_new_variable(Arena& arena, const Context& context, string_view 
   return rank >= gpus ? diagnose(arena, msg::kRayWorkerSeesOneGpu, {rank, gpus}) : Diagnostic();
 }
 
-void hand_over(Arena& /*arena*/, const Context& context, const Handover& handover) {
+void set_up(Arena& /*arena*/, const Context& context, const LauncherSetup& setup) {
   const Environment& environment = context.environment;
   const string_view view_variable = spec_of(Setting::view).variable;
   const bool is_view_of_run = environment[kViewOfRunVariable] == "1";
   // With run's default out of that variable, the workers can tell if a runtime_env sets it.
-  if (context.program.name == "raylet" && is_view_of_run && handover.settings.view() == View::rank) {
-    handover.changes.push({view_variable, {}});
-    handover.changes.push({kViewOfRunVariable, "0"});
+  if (context.program.name == "raylet" && is_view_of_run && setup.settings.view() == View::rank) {
+    setup.changes.push({view_variable, {}});
+    setup.changes.push({kViewOfRunVariable, "0"});
   }
   if (!is_worker(environment)) return;
   // Ray Train shows every worker all the GPUs of its trainer, which is just what the view `rank` asks for.
-  if (is_view_of_run || !environment.has(view_variable) || handover.settings.view() != View::rank)
-    handover.set_default(environment, context.vendor->ray_train_variable, "0");
+  if (is_view_of_run || !environment.has(view_variable) || setup.settings.view() != View::rank)
+    setup.set_default(environment, context.vendor->ray_train_variable, "0");
   // Recent releases show every GPU to a task that asked for none.
-  handover.set_default(environment, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1");
+  setup.set_default(environment, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1");
 }
 
 }  // namespace gpushim::ray

@@ -11,6 +11,6 @@ bool is_worker(const Environment& environment);
 Span<Rule> rules();
 // A warning if a worker that sets this variable is about to use its LOCAL_RANK as a device that it lacks.
 Diagnostic check_new_variable(Arena& arena, const Context& context, string_view name);
-void hand_over(Arena& arena, const Context& context, const Handover& handover);
+void set_up(Arena& arena, const Context& context, const LauncherSetup& setup);
 
 }  // namespace gpushim::ray

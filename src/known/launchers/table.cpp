@@ -42,9 +42,9 @@ bool is_ray(const Program& program) {
 }
 
 // Hydra forwards the whole environment by itself, so it needs help only under Slurm.
-void hand_over_to_hydra(Arena& arena, const Context& context, const Handover& handover) {
+void set_up_hydra(Arena& arena, const Context& context, const LauncherSetup& setup) {
   if (has_part(context.executable, "hydra") && context.program.name != "hydra_pmi_proxy")
-    slurm::give_daemons_all_gpus(arena, context.environment, handover);
+    slurm::give_daemons_all_gpus(arena, context.environment, setup);
 }
 
 // jsrun sets Open MPI's variables too, and only its own row knows that a rank may have a list of its own.
@@ -102,7 +102,7 @@ constexpr Launcher kLaunchers[] = {
      .ranks_before = open_mpi::ranks_before,
      .why_no_rank = why_open_mpi_rank_is_jsruns,
      .ranks_asked_for = mpi_ranks,
-     .hand_over = open_mpi::hand_over},
+     .set_up = open_mpi::set_up},
     {.key = "mvapich3",
      .name = "MVAPICH 3",
      .rank_variable = "MVP_COMM_WORLD_LOCAL_RANK",
@@ -122,7 +122,7 @@ constexpr Launcher kLaunchers[] = {
      .programs = "mpirun mpiexec mpirun.mpich mpiexec.mpich mpiexec.hydra hydra_pmi_proxy",
      .starts_daemons_by_srun = true,
      .ranks_asked_for = mpi_ranks,
-     .hand_over = hand_over_to_hydra},
+     .set_up = set_up_hydra},
     {.key = "pals",
      .name = "Cray PALS",
      .rank_variable = "PALS_LOCAL_RANKID",
@@ -177,7 +177,7 @@ constexpr Launcher kLaunchers[] = {
      .task_binding = slurm::task_binding,
      .cpu_masks = slurm::cpu_masks,
      .ranks_asked_for = slurm::tasks_asked_for,
-     .hand_over = slurm::hand_over},
+     .set_up = slurm::set_up},
     {.key = "local-rank",
      .name = "an unknown launcher",
      .rank_variable = "LOCAL_RANK",
@@ -190,7 +190,7 @@ constexpr Launcher kLaunchers[] = {
      .launches = is_ray,
      .is_worker = ray::is_worker,
      .worker_rules = ray::rules,
-     .hand_over = ray::hand_over},
+     .set_up = ray::set_up},
     {.key = "spark", .name = "Spark", .unranked_rules = spark::rules},
 };
 

@@ -5,7 +5,8 @@
 
 namespace gpushim {
 
-// Innermost first: when neither a record nor the lineage says which rank is new, the first row with one wins.
+// Innermost first: when neither a saved assignment nor the lineage says which rank is new, the first row with
+// one wins.
 Span<Launcher> launchers();
 // The row with this key, or else kUnlistedLauncher.
 const Launcher& launcher_with_key(string_view key);

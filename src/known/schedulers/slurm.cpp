@@ -152,11 +152,11 @@ RankCount tasks_asked_for(Arena& arena, const Context& context) {
 
 // This is for an srun that a leased script or mpirun starts. Its tasks inherit the wish for a lease, and
 // would queue for GPUs that their own job holds until they end.
-void hand_over(Arena& arena, const Context& context, const Handover& handover) {
-  const bool waits_for_leases = handover.settings.get<int64_t>(Setting::wait) > 0;
-  if (handover.lease_record.empty() || !waits_for_leases || !chooses_gpus_of_tasks(context)) return;
-  handover.changes.push({spec_of(Setting::wait).variable, "0"});
-  handover.warnings.push(diagnose(arena, msg::kRunBeforeSrun));
+void set_up(Arena& arena, const Context& context, const LauncherSetup& setup) {
+  const bool waits_for_leases = setup.settings.get<int64_t>(Setting::wait) > 0;
+  if (setup.lease_saved.empty() || !waits_for_leases || !chooses_gpus_of_tasks(context)) return;
+  setup.changes.push({spec_of(Setting::wait).variable, "0"});
+  setup.warnings.push(diagnose(arena, msg::kRunBeforeSrun));
 }
 
 bool is_only_task_of_step(const Context& context) {
@@ -174,17 +174,17 @@ bool gave_parts_of_gpus(const Environment& environment) {
 
 // mpirun's daemon is one Slurm task, and gets one task's GPUs. It is started by srun, which reads these
 // variables; Open MPI 5 ignores plm_slurm_args, and srun refuses a larger --gpus-per-task.
-void give_daemons_all_gpus(Arena& arena, const Environment& environment, const Handover& handover) {
+void give_daemons_all_gpus(Arena& arena, const Environment& environment, const LauncherSetup& setup) {
   const int per_task = gpus_per_task(environment);
-  if (per_task > 0 || environment.has("SLURM_GPU_BIND")) handover.changes.push({"SLURM_GPU_BIND", "none"});
+  if (per_task > 0 || environment.has("SLURM_GPU_BIND")) setup.changes.push({"SLURM_GPU_BIND", "none"});
   const string_view task_counts = environment["SLURM_TASKS_PER_NODE"];
   if (per_task == 0 || task_counts.empty()) return;
   const int tasks = common_task_count(task_counts);
-  if (tasks == 0) handover.warnings.push(diagnose(arena, msg::kUnevenNodes, {task_counts}));
+  if (tasks == 0) setup.warnings.push(diagnose(arena, msg::kUnevenNodes, {task_counts}));
   if (tasks <= 1) return;
   const string_view request = environment["SLURM_GPUS_PER_TASK"];
   const string_view type = head(request, request.rfind(':') + 1);
-  handover.set_default(environment, "SLURM_GPUS_PER_NODE", arena.concat(type, int64_t{per_task} * tasks));
+  setup.set_default(environment, "SLURM_GPUS_PER_NODE", arena.concat(type, int64_t{per_task} * tasks));
 }
 
 }  // namespace gpushim::slurm

@@ -16,7 +16,7 @@ string_view why_no_rank(const Context& context);
 TaskBinding task_binding(const Environment& environment, int gpus);
 string_view cpu_masks(const Environment& environment);
 RankCount tasks_asked_for(Arena& arena, const Context& context);
-void hand_over(Arena& arena, const Context& context, const Handover& handover);
+void set_up(Arena& arena, const Context& context, const LauncherSetup& setup);
 
 // For the rows of Cray's launchers, whose variables Slurm's cray_shasta plugin sets as well.
 string_view why_cray_rank_is_slurms(const Context& context);
@@ -40,6 +40,6 @@ bool is_only_task_of_step(const Context& context);
 // Whether Slurm has given shards, or a percentage under MPS.
 bool gave_parts_of_gpus(const Environment& environment);
 // For an mpirun that starts its daemons through srun.
-void give_daemons_all_gpus(Arena& arena, const Environment& environment, const Handover& handover);
+void give_daemons_all_gpus(Arena& arena, const Environment& environment, const LauncherSetup& setup);
 
 }  // namespace gpushim::slurm

@@ -69,7 +69,7 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
     if (!gpus.empty() && !claim->uuid.empty() && !contains(gpus, claim->uuid)) continue;
     if (only_with_keeper && !has_keeper(claim->kind)) continue;
     if (std::binary_search(known.begin(), known.end(), digest_of(*claim))) continue;
-    const Probe probe(directory_, name);
+    const ProbedFile probe(directory_, name);
     if (probe.error() != 0) return probe.error();
     if (probe.alive()) {
       if (const long error = add({*claim, probe.owner(arena_), sys::nanoseconds(probe.status().st_mtim)}))
@@ -202,7 +202,7 @@ uint64_t Ledger::held_by(uid_t owner) const {
 }
 
 Details Ledger::details_of(const Entry& entry) const {
-  return Probe(directory_, file_name(entry.claim).c_str()).details(arena_);
+  return ProbedFile(directory_, file_name(entry.claim).c_str()).details(arena_);
 }
 
 }  // namespace gpushim::lease

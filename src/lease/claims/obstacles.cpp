@@ -51,10 +51,10 @@ string_view describe_shortage(Arena& arena, const LeaseRequest& request, const A
 }  // namespace
 
 string_view describe_user(Arena& arena, uid_t uid, string_view claimed) {
-  // The accounts here are not those of the users outside.
-  const string_view account = is_outsider(uid) ? "" : account_name(arena, uid);
+  // The user names here are not those of the users outside.
+  const string_view name = is_outsider(uid) ? "" : user_name(arena, uid);
   uid = plain_uid(uid);
-  if (!account.empty()) return account;
+  if (!name.empty()) return name;
   return claimed.empty() ? arena.concat("uid ", uid) : arena.concat(claimed, " [uid ", uid, ']');
 }
 

@@ -15,7 +15,7 @@ string_view describe_obstacles(Arena& arena, const LeaseRequest& request, Span<A
 
 // For a ledger that has more than kMostClaims.
 Diagnostic describe_flood(Arena& arena, const Directory& directory, const Ledger& ledger);
-// The name of an account. `claimed` is what its lease says, for one that only a directory service knows.
+// The name of a user. `claimed` is what its lease says, for one that only a directory service knows.
 string_view describe_user(Arena& arena, uid_t uid, string_view claimed = {});
 
 }  // namespace gpushim::lease

@@ -4,7 +4,7 @@
 
 namespace gpushim::lease {
 
-void Sweeper::sweep(const Probe& file) {
+void Sweeper::sweep(const ProbedFile& file) {
   if (!file.is_dead()) return;
   if (file.sweep()) {
     ++removed;
@@ -19,7 +19,7 @@ void Sweeper::sweep_other(int directory, const char* name) {
   if (has_prefix(name, kLinePrefix)) removed += sweep_line(directory, name);
   const bool is_log = has_prefix(name, kLogPrefix);
   if (!is_log && !has_prefix(name, kDraftPrefix)) return;
-  const Probe file(directory, name);
+  const ProbedFile file(directory, name);
   if (!is_log || sys::unix_time() - file.status().st_mtime > kLogLingersSeconds) sweep(file);
 }
 

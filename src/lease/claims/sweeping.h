@@ -23,7 +23,7 @@ struct Sweeper {
   OwnerTally left = {};
 
   // Both do nothing to what is alive.
-  void sweep(const Probe& file);
+  void sweep(const ProbedFile& file);
   // For a name that is neither a claim's nor a ticket's.
   void sweep_other(int directory, const char* name);
 };

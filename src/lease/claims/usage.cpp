@@ -10,7 +10,7 @@ namespace {
 constexpr uint64_t kLaunchBits = 0xfffff000'0000ffff;
 constexpr uint64_t kRankBits = 0x00000fff'00000000;
 
-bool is_fellow_rank(uint64_t id, uint64_t own_id) {
+bool is_other_rank_of_launch(uint64_t id, uint64_t own_id) {
   return ((id ^ own_id) & kLaunchBits) == 0 && ((id ^ own_id) & kRankBits) != 0;
 }
 
@@ -33,8 +33,9 @@ string_view find_rival(Arena& arena, const Ledger& ledger, uint64_t own_id, bool
   for (const Entry& entry : ledger) {
     const Kind kind = entry.claim.kind;
     if (entry.claim.id == own_id || kind == Kind::released || kind == Kind::nameless) continue;
-    const bool is_expected = kind == Kind::usage ? may_overlap || is_fellow_rank(entry.claim.id, own_id)
-                                                 : kind != Kind::job && kind != Kind::sublease;
+    const bool is_expected = kind == Kind::usage
+                                 ? may_overlap || is_other_rank_of_launch(entry.claim.id, own_id)
+                                 : kind != Kind::job && kind != Kind::sublease;
     if (entry.owner != sys::uid() || !is_expected) return describe_holder(arena, ledger, entry);
   }
   return {};
@@ -79,8 +80,8 @@ uint64_t usage_id(uint64_t launch, int rank, uint64_t assignment) {
          (assignment & ~kLaunchBits & ~kRankBits);
 }
 
-void record_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid> gpus,
-                  const Details& details) {
+void note_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid> gpus,
+                const Details& details) {
   Lease usage(arena);
   if (join(directory, {Kind::usage, id, kWholeGpu, {}}, gpus, details, usage, [] { return 0; }) == 0)
     usage.leave_to_process(false);

@@ -17,8 +17,8 @@ Rejoined rejoin(Arena& arena, const Directory& directory, const Claim& claim, Sp
 // The id of a rank's usage. It tells which launch and rank made it, and is the same for the rank's children.
 uint64_t usage_id(uint64_t launch, int rank, uint64_t assignment);
 // Records, for as long as this process lives, that a rank uses these GPUs, which keeps leases away from them.
-void record_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid> gpus,
-                  const Details& details);
+void note_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid> gpus,
+                const Details& details);
 // find_rival_of_rank does this as it looks. Where there are only ranks, nothing else would.
 void sweep_claims_on(Arena& arena, const Directory& directory, Span<Uuid> gpus);
 // Who else holds one of these GPUs; empty if nobody. The other ranks of this launch do not count, since the

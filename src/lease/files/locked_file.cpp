@@ -47,7 +47,7 @@ Flock::Flock(int file, int64_t patience) : file_(file) {
 // Closing would not do: a fork in another thread shares the descriptor.
 Flock::~Flock() { sys::call(SYS_flock, file_, LOCK_UN); }
 
-Probe::Probe(int directory, const char* name)
+ProbedFile::ProbedFile(int directory, const char* name)
     : directory_(directory),
       name_(name),
       file_(sys::open(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, directory)) {
@@ -57,14 +57,14 @@ Probe::Probe(int directory, const char* name)
   alive_ = S_ISREG(status_.st_mode) && find_lock(file_.get()).l_type == F_RDLCK;
 }
 
-Details Probe::details(Arena& arena) const {
+Details ProbedFile::details(Arena& arena) const {
   auto* buffer = static_cast<char*>(arena.take(kLongestDetails));
   const long length =
       alive_ && buffer != nullptr ? sys::call(SYS_pread64, file_.get(), buffer, kLongestDetails, 0) : 0;
   return parse_details({buffer, static_cast<size_t>(std::max(length, 0L))});
 }
 
-uid_t Probe::owner(Arena& arena) const {
+uid_t ProbedFile::owner(Arena& arena) const {
   constexpr uid_t kUnmapped = 65534;
   if (status_.st_uid != kUnmapped) return status_.st_uid;
   const Details written = details(arena);
@@ -73,7 +73,7 @@ uid_t Probe::owner(Arena& arena) const {
   return is_named ? kOutsiderBit | static_cast<uid_t>(written.outer_uid) : kUnmapped;
 }
 
-bool Probe::sweep() const {
+bool ProbedFile::sweep() const {
   if (!is_dead() || !may_remove(status_.st_uid)) return false;
   // The write lock keeps a child of the dead holder from rejoining while the name goes.
   const sys::Fd file = sys::open(name_, O_RDWR | O_NOFOLLOW | O_NONBLOCK, directory_);

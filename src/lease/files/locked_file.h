@@ -40,9 +40,9 @@ constexpr uid_t plain_uid(uid_t owner) { return is_outsider(owner) ? owner & ~kO
 
 // A look at a file that anyone may have put there: it follows no link and blocks on no FIFO. `name` must
 // outlive it.
-class Probe {
+class ProbedFile {
  public:
-  Probe(int directory, const char* name);
+  ProbedFile(int directory, const char* name);
 
   // An error that leaves the answer open. Junk and missing files are simply not alive.
   long error() const { return error_; }

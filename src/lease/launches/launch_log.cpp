@@ -10,10 +10,10 @@ int64_t sign_of_life(uint64_t assignment) { return 2 + static_cast<int64_t>(assi
 
 }  // namespace
 
-Launch identify_launch(Arena& arena, const Record& record) {
-  if (!record.has_rank) return {record.id};
-  const RankGiver giver = identify_rank_giver(arena, record.rank.variable);
-  return {hash_text(record.before.text.value_or(""), giver.id ^ record.settings_digest), giver.is_launcher};
+Launch identify_launch(Arena& arena, const SavedAssignment& saved) {
+  if (!saved.has_rank) return {saved.id};
+  const RankGiver giver = identify_rank_giver(arena, saved.rank.variable);
+  return {hash_text(saved.before.text.value_or(""), giver.id ^ saved.settings_digest), giver.is_launcher};
 }
 
 LaunchLog::LaunchLog(Arena& arena, const Directory& directory, const Launch& launch, int rank,

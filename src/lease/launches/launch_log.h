@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lease/launches/launch_file.h"
-#include "model/record.h"
+#include "model/saved_assignment.h"
 
 namespace gpushim::lease {
 
@@ -13,9 +13,9 @@ struct Launch {
   bool has_launcher = false;
 };
 
-// The launch of this process, which has this record. The same launcher with other settings or another pool is
-// another launch.
-Launch identify_launch(Arena& arena, const Record& record);
+// The launch of this process, which has this saved assignment. The same launcher with other settings or
+// another pool is another launch.
+Launch identify_launch(Arena& arena, const SavedAssignment& saved);
 
 class LaunchLog {
  public:

@@ -11,7 +11,7 @@ FileName name_of_line(const LeaseRequest& request) {
   asked << name_of(request.kind) << ' ' << request.gpus << ' ' << request.share << ' ' << request.min_free
         << ' ' << (request.holds.has_any ? request.holds.tag : 0) << ' '
         << (request.details.keeps_numbering ? 1 : 0);
-  asked << ' ' << request.memory << ' ' << (request.waits_for_squatters ? 1 : 0) << ' '
+  asked << ' ' << request.memory << ' ' << (request.waits_for_unleased_work ? 1 : 0) << ' '
         << request.stored_details().hold_tag;
   uint64_t key = hash_text(asked);
   for (const PoolEntry& entry : request.pool) key = hash_text(entry.gpu->uuid, key);
@@ -43,7 +43,7 @@ sys::Fd open_in(int line, const char* name) {
 }
 
 bool sweep_ticket(int line, const TicketName& name) {
-  const bool is_removed = Probe(line, name.c_str()).sweep();
+  const bool is_removed = ProbedFile(line, name.c_str()).sweep();
   if (is_removed) sys::unlink(line, signal_of(name).c_str());
   return is_removed;
 }
@@ -73,7 +73,7 @@ bool has_line(const Directory& directory, const LeaseRequest& request) {
 int sweep_line(int directory, const char* name) {
   const sys::Fd line = open_line(directory, name);
   if (!line || !may_remove(owner_of_directory(line))) return 0;
-  if (const TicketName last = read_last(line.get()); Probe(line.get(), last.c_str()).alive()) return 0;
+  if (const TicketName last = read_last(line.get()); ProbedFile(line.get(), last.c_str()).alive()) return 0;
   const Flock flock(line.get());
   sys::Scratch arena;
   int removed = 0;
@@ -87,7 +87,7 @@ int sweep_line(int directory, const char* name) {
   }
   sys::Listing listing(arena, line.get());
   while (const char* other = listing.next()) {
-    if (has_prefix(other, kDraftPrefix)) Probe(line.get(), other).sweep();
+    if (has_prefix(other, kDraftPrefix)) ProbedFile(line.get(), other).sweep();
     if (latest.empty() && has_suffix(other, ".fifo")) sys::unlink(line.get(), other);
   }
   write_last(line.get(), latest);
@@ -95,14 +95,14 @@ int sweep_line(int directory, const char* name) {
   return removed;
 }
 
-Place::Place(Arena& arena, const Directory& directory, const LeaseRequest& request)
+PlaceInLine::PlaceInLine(Arena& arena, const Directory& directory, const LeaseRequest& request)
     : directory_(directory),
       request_(request),
       pool_(uuids_of(arena, request.pool)),
       line_name_(name_of_line(request)),
       ticket_(arena, directory.fd(), pool_, request.stored_details()) {}
 
-Place::~Place() {
+PlaceInLine::~PlaceInLine() {
   sys::unlink(line_.get(), signal_of(ticket_.name()).c_str());
   ticket_.withdraw();
   own_signal_ = sys::Fd();
@@ -112,7 +112,7 @@ Place::~Place() {
   remove_if_empty(directory_.fd(), line_name_.c_str());
 }
 
-long Place::open_or_make_line() {
+long PlaceInLine::open_or_make_line() {
   constexpr int kReadableByAll = 0755;
   sys::call(SYS_mkdirat, directory_.fd(), line_name_.c_str(), kReadableByAll);
   line_ = open_line(directory_.fd(), line_name_.c_str());
@@ -123,7 +123,7 @@ long Place::open_or_make_line() {
 }
 
 // A waiter that has had a ticket keeps that name, and so its place.
-long Place::enter_line() {
+long PlaceInLine::enter_line() {
   const bool is_new = ticket_.name().empty();
   if (const long error = open_or_make_line()) return error;
   const Flock flock(line_.get());
@@ -144,7 +144,7 @@ long Place::enter_line() {
   return 0;
 }
 
-long Place::join() {
+long PlaceInLine::join() {
   long error = -ENOENT;
   // The last waiter to leave removes the directory, perhaps just as this one enters.
   for (int attempt = 0; attempt < 10 && error == -ENOENT; ++attempt) error = enter_line();
@@ -157,25 +157,25 @@ long Place::join() {
 
 // The waiter behind sleeps on the deleted FIFO. Closing that wakes it, to restore its own files and to follow
 // the new ones, and so the whole line forms again in order.
-long Place::restore() {
+long PlaceInLine::restore() {
   // The first is woken as the cleaner begins, and new files would only be deleted again.
-  if (standing_ == Standing::first) sys::sleep(100 * sys::kMillisecond);
+  if (standing_ == QueuePosition::first) sys::sleep(100 * sys::kMillisecond);
   const sys::Fd old_signal = std::move(own_signal_);
   // With the byte still in it, the next waiter would think that this one had left as the first.
   char byte = 0;
   sys::call(SYS_read, old_signal.get(), &byte, 1);
   const long error = join();
-  if (standing_ == Standing::first) sys::call(SYS_write, own_signal_.get(), "1", 1);
+  if (standing_ == QueuePosition::first) sys::call(SYS_write, own_signal_.get(), "1", 1);
   return error;
 }
 
-bool Place::has_lost_files() const {
+bool PlaceInLine::has_lost_files() const {
   struct stat signal {};
   return ticket_.is_deleted() || (sys::stat(own_signal_.get(), signal) == 0 && signal.st_nlink == 0);
 }
 
 // The FIFO is opened first, because it does not report a waiter who left before that.
-bool Place::follow(const TicketName& name) {
+bool PlaceInLine::follow(const TicketName& name) {
   ahead_signal_ = open_in(line_.get(), signal_of(name).c_str());
   ahead_ticket_ = open_in(line_.get(), name.c_str());
   ahead_ = name;
@@ -184,7 +184,7 @@ bool Place::follow(const TicketName& name) {
   return false;
 }
 
-void Place::follow_latest_before(const TicketName& name) {
+void PlaceInLine::follow_latest_before(const TicketName& name) {
   sys::Scratch arena;
   const Span<TicketName> tickets = list_tickets(arena, line_.get());
   ahead_.clear();
@@ -198,26 +198,27 @@ void Place::follow_latest_before(const TicketName& name) {
 // The waiter ahead writes a byte to its FIFO when it becomes the first, and the FIFO hangs up when it leaves.
 // If it left as the first, this one is the first now. If it left earlier, this one follows whoever was before
 // it.
-Standing Place::find_standing() {
+QueuePosition PlaceInLine::find_standing() {
   while (!ahead_.empty()) {
     pollfd signal{ahead_signal_.get(), POLLIN, 0};
     sys::poll({&signal, 1}, 0);
     const bool ahead_is_first = (signal.revents & POLLIN) != 0;
     if ((signal.revents & POLLHUP) == 0 && is_in_line(ahead_ticket_.get()))
-      return ahead_is_first || standing_ == Standing::second ? Standing::second : Standing::behind;
+      return ahead_is_first || standing_ == QueuePosition::second ? QueuePosition::second
+                                                                  : QueuePosition::behind;
     if (ahead_is_first) break;
     follow_latest_before(ticket_.name());
   }
   ahead_.clear();
   ahead_signal_ = sys::Fd();
   ahead_ticket_ = sys::Fd();
-  return Standing::first;
+  return QueuePosition::first;
 }
 
-long Place::advance() {
+long PlaceInLine::advance() {
   if (const long error = has_lost_files() ? restore() : ticket_.touch()) return error;
-  const Standing before = std::exchange(standing_, find_standing());
-  if (standing_ == Standing::second && request_.minds_memory()) {
+  const QueuePosition before = std::exchange(standing_, find_standing());
+  if (standing_ == QueuePosition::second && request_.minds_memory()) {
     // Only the first asks which GPUs have enough memory. The second copies its answer, or its own ticket
     // would keep the others from jobs that need less.
     sys::Scratch arena;
@@ -231,7 +232,7 @@ long Place::advance() {
   ticket_.set_turn({sys::now(CLOCK_REALTIME) / 1000});
   ticket_.show();
   // This wakes the next waiter, to become the second.
-  if (standing_ == Standing::first) sys::call(SYS_write, own_signal_.get(), "1", 1);
+  if (standing_ == QueuePosition::first) sys::call(SYS_write, own_signal_.get(), "1", 1);
   return 0;
 }
 

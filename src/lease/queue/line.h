@@ -19,25 +19,25 @@ int sweep_line(int directory, const char* name);
 sys::Fd open_line(int directory, const char* name);
 
 // A waiter's place in its line, which is one user's waiters who ask for the same thing.
-enum class Standing { behind, second, first };
+enum class QueuePosition { behind, second, first };
 
-class Place {
+class PlaceInLine {
  public:
-  Place(Arena& arena, const Directory& directory, const LeaseRequest& request);
-  Place(const Place&) = delete;
-  Place& operator=(const Place&) = delete;
-  ~Place();
+  PlaceInLine(Arena& arena, const Directory& directory, const LeaseRequest& request);
+  PlaceInLine(const PlaceInLine&) = delete;
+  PlaceInLine& operator=(const PlaceInLine&) = delete;
+  ~PlaceInLine();
 
   // Both return 0 or -errno. Where no line can be kept, the waiter is the first of one of its own.
   long join();
   // Refreshes the ticket, and moves up past those who have left or are stopped.
   long advance();
 
-  Standing standing() const { return standing_; }
+  QueuePosition standing() const { return standing_; }
   Ticket& ticket() { return ticket_; }
   // Ready when it is time to advance. The first of a line has none.
   pollfd signal_from_ahead() const {
-    return {ahead_signal_.get(), standing_ == Standing::behind ? short{POLLIN} : short{0}, 0};
+    return {ahead_signal_.get(), standing_ == QueuePosition::behind ? short{POLLIN} : short{0}, 0};
   }
 
  private:
@@ -47,7 +47,7 @@ class Place {
   long restore();
   bool follow(const TicketName& name);
   void follow_latest_before(const TicketName& name);
-  Standing find_standing();
+  QueuePosition find_standing();
 
   const Directory& directory_;
   const LeaseRequest& request_;
@@ -56,7 +56,7 @@ class Place {
   sys::Fd line_;
   Ticket ticket_;
   sys::Fd own_signal_;  // gets a byte once this waiter is the first, and is closed when it leaves
-  Standing standing_ = Standing::behind;
+  QueuePosition standing_ = QueuePosition::behind;
   TicketName ahead_;
   sys::Fd ahead_ticket_;
   sys::Fd ahead_signal_;

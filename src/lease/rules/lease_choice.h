@@ -17,14 +17,14 @@ struct Availability {
   bool is_unasked = false;  // the monitor has yet to be asked for the load, and until then it passes for idle
   int slowness = 0;         // where its model first comes in the driver's order, on a node of mixed models
   uint32_t share = 0;       // what the request would take of it, if that is not the request's own share
-  uint64_t memory_promised = 0;      // to its leases, and not yet in use
-  uint64_t memory_of_squatters = 0;  // other users' work without a lease
-  bool has_only_joiners = false;     // whoever leased it has ended, and those who joined keep it
+  uint64_t memory_promised = 0;   // to its leases, and not yet in use
+  uint64_t unleased_memory = 0;   // other users' work without a lease
+  bool has_only_joiners = false;  // whoever leased it has ended, and those who joined keep it
 
   uint32_t share_for(const LeaseRequest& request) const { return share > 0 ? share : request.share; }
   uint64_t memory_left(const LeaseRequest& request) const;
   bool is_squatted(const LeaseRequest& request) const {
-    return request.waits_for_squatters && memory_of_squatters > load.memory_total / 2;
+    return request.waits_for_unleased_work && unleased_memory > load.memory_total / 2;
   }
   bool lacks_memory(const LeaseRequest& request) const {
     return !is_unasked && (memory_left(request) < request.memory_needed() || is_squatted(request));

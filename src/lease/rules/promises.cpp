@@ -4,7 +4,7 @@ namespace gpushim {
 namespace {
 
 struct Rules {
-  const Asker& asker;
+  const Requester& requester;
   Span<KeptGpu> kept;
 
   bool is_reserved_for(uint32_t user, int gpu) const {
@@ -12,56 +12,58 @@ struct Rules {
         kept, [&](const KeptGpu& one) { return one.gpu == gpu && one.hold_tag == 0 && one.owner == user; });
   }
 
-  bool is_held_against(const Wish& wish, int gpu) const {
+  bool is_held_against(const QueuedRequest& request, int gpu) const {
     return std::ranges::any_of(kept, [&](const KeptGpu& one) {
-      const bool is_its_own = one.hold_tag == wish.hold_tag && one.owner == wish.user;
+      const bool is_its_own = one.hold_tag == request.hold_tag && one.owner == request.user;
       return one.gpu == gpu && one.hold_tag != 0 && !is_its_own;
     });
   }
 
-  bool shares_holds(const Wish& wish) const {
-    return wish.user == asker.user && wish.hold_tag != 0 && wish.hold_tag == asker.hold_tag;
+  bool shares_holds(const QueuedRequest& request) const {
+    return request.user == requester.user && request.hold_tag != 0 && request.hold_tag == requester.hold_tag;
   }
 
-  bool is_barred_by_reservations(const Wish& wish, int gpu) const {
+  bool is_barred_by_reservations(const QueuedRequest& request, int gpu) const {
     uint64_t reserved = 0;
     for (const KeptGpu& one : kept) {
-      const bool is_its_own = one.owner == wish.user && wish.uses_reservations;
+      const bool is_its_own = one.owner == request.user && request.uses_reservations;
       if (one.gpu == gpu && one.hold_tag == 0 && !is_its_own) reserved += one.share;
     }
-    return reserved > 0 && reserved + std::max(wish.share, 1U) > kWholeGpu;
+    return reserved > 0 && reserved + std::max(request.share, 1U) > kWholeGpu;
   }
 };
 
 }  // namespace
 
-Span<Promise> find_promises(Arena& arena, const Asker& asker, Span<Wish> ahead, Span<KeptGpu> kept) {
-  const Rules rules{asker, kept};
+Span<Promise> find_promises(Arena& arena, const Requester& requester, Span<QueuedRequest> ahead,
+                            Span<KeptGpu> kept) {
+  const Rules rules{requester, kept};
   List<Promise> promises(arena);
   // A script doesn't keep GPUs for a waiter that holds block. If they are its own, that would deadlock at
   // once, and otherwise as soon as the other script did the same. The same goes for anyone else who wants
   // those GPUs, because they yield to that waiter.
   List<int> exempt(arena);
-  for (const Wish& wish : ahead) {
-    if (asker.is_sublease && !rules.shares_holds(wish)) continue;
+  for (const QueuedRequest& request : ahead) {
+    if (requester.is_sublease && !rules.shares_holds(request)) continue;
     List<int> usable(arena);
     int held = 0;
-    for (const int gpu : wish.wanted) {
-      if (rules.is_barred_by_reservations(wish, gpu)) continue;
+    for (const int gpu : request.wanted) {
+      if (rules.is_barred_by_reservations(request, gpu)) continue;
       usable.push(gpu);
-      held += asker.hold_tag != 0 && rules.is_held_against(wish, gpu) ? 1 : 0;
+      held += requester.hold_tag != 0 && rules.is_held_against(request, gpu) ? 1 : 0;
     }
-    const int spare = count_of(usable) + wish.wanted_elsewhere - std::max(wish.gpus, 1);
+    const int spare = count_of(usable) + request.wanted_elsewhere - std::max(request.gpus, 1);
     if (spare < 0) continue;
-    if (held > spare || (held > 0 && wish.gpus == 0)) {
+    if (held > spare || (held > 0 && request.gpus == 0)) {
       exempt.append(usable);
       continue;
     }
     const auto is_askers_alone = [&](int gpu) {
-      return asker.uses_reservations && wish.user != asker.user && rules.is_reserved_for(asker.user, gpu);
+      return requester.uses_reservations && request.user != requester.user &&
+             rules.is_reserved_for(requester.user, gpu);
     };
     usable.resize(std::remove_if(usable.begin(), usable.end(), is_askers_alone) - usable.begin());
-    promises.push({usable, std::max(wish.gpus, 1)});
+    promises.push({usable, std::max(request.gpus, 1)});
   }
   for (Promise& promise : promises) {
     List<int> left(arena);

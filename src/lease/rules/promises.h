@@ -9,7 +9,7 @@
 
 namespace gpushim {
 
-// GPUs are numbers here: the positions of the asker's pool, and after them any other that is held or
+// GPUs are numbers here: the positions of the requester's pool, and after them any other that is held or
 // reserved.
 
 // A hold or a reservation, on one GPU.
@@ -20,7 +20,7 @@ struct KeptGpu {
   uint64_t hold_tag;  // 0 for a reservation
 };
 
-struct Asker {
+struct Requester {
   uint32_t user = 0;
   uint64_t hold_tag = 0;  // of its script's holds, or of the lease that it divides; 0 if there are none
   bool uses_reservations = true;
@@ -28,7 +28,7 @@ struct Asker {
 };
 
 // What a waiter's ticket says.
-struct Wish {
+struct QueuedRequest {
   uint32_t user = 0;
   uint64_t hold_tag = 0;  // of holds that are enough for it
   bool uses_reservations = true;
@@ -43,7 +43,8 @@ struct Promise {
   int needed;  // of those
 };
 
-Span<Promise> find_promises(Arena& arena, const Asker& asker, Span<Wish> ahead, Span<KeptGpu> kept);
+Span<Promise> find_promises(Arena& arena, const Requester& requester, Span<QueuedRequest> ahead,
+                            Span<KeptGpu> kept);
 
 // The GPUs that a user's further processes must not join, so that they come free for the waiters. Those are
 // no more than the waiters need, and none whose lease is still there: that would hold the waiters up anyway.

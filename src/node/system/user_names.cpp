@@ -16,12 +16,12 @@ string_view find_in_password_file(Arena& arena, uid_t uid) {
   return {};
 }
 
-string_view (*find_account)(Arena&, uid_t) = find_in_password_file;
+string_view (*find_user)(Arena&, uid_t) = find_in_password_file;
 
 }  // namespace
 
-string_view account_name(Arena& arena, uid_t uid) { return find_account(arena, uid); }
+string_view user_name(Arena& arena, uid_t uid) { return find_user(arena, uid); }
 
-void use_account_database(string_view (*look_up)(Arena&, uid_t)) { find_account = look_up; }
+void use_user_database(string_view (*look_up)(Arena&, uid_t)) { find_user = look_up; }
 
 }  // namespace gpushim

@@ -9,7 +9,7 @@ namespace gpushim {
 
 // Empty if it is unknown. It reads only /etc/passwd, because the full user database loads libraries and may
 // hang on the network, unless the program has supplied a better way.
-string_view account_name(Arena& arena, uid_t uid);
-void use_account_database(string_view (*look_up)(Arena&, uid_t));
+string_view user_name(Arena& arena, uid_t uid);
+void use_user_database(string_view (*look_up)(Arena&, uid_t));
 
 }  // namespace gpushim

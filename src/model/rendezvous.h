@@ -1,5 +1,5 @@
-// How the ranks of one launch tell each other their CPUs, for --map closest. lease/launches/meeting_file.h
-// holds the meeting, and closest.h says what follows from it.
+// How the ranks of one launch tell each other their CPUs, for --map closest. lease/launches/rendezvous_file.h
+// holds the rendezvous, and closest.h says what follows from it.
 #pragma once
 
 #include "base/arena.h"
@@ -21,7 +21,7 @@ struct Arrival {
 
 // It is empty if the ranks could not meet. Otherwise it has the arriving rank, and each rank once. Every rank
 // sees the same ranks on time, and the same late ones before itself.
-struct Meeting {
+struct Rendezvous {
   Span<Pinning> on_time = {};
   Span<Pinning> late = {};  // in the order of their arrival
   long error = 0;           // why they could not meet, as a negated errno

@@ -1,10 +1,10 @@
-#include "bind/record_descriptor.h"
+#include "bind/saved_descriptor.h"
 
 #include "base/sys.h"
 #include "bind/environ.h"
-#include "known/record_text.h"
+#include "known/saved_text.h"
 #include "known/vendors/table.h"
-#include "model/record.h"
+#include "model/saved_assignment.h"
 #include "model/vendor.h"
 
 namespace gpushim {
@@ -27,17 +27,17 @@ bool is_file_in_memory() { return sys::call(SYS_fcntl, kDescriptor, kGetSeals) >
 
 }  // namespace
 
-void pass_record_by_descriptor(Arena& arena, string_view record, string_view seen) {
+void pass_saved_by_descriptor(Arena& arena, string_view saved, string_view seen) {
   static bool is_ours = false;
   const sys::Fd file(sys::call(kMemfdCreate, "gpushim-record", 0));
-  if (sys::write(file.get(), arena.concat(kHeading, hash_text(seen), '\n', record)) < 0) return;
+  if (sys::write(file.get(), arena.concat(kHeading, hash_text(seen), '\n', saved)) < 0) return;
   if (is_ours && is_file_in_memory()) sys::call(SYS_close, kDescriptor);
   sys::Fd copy(sys::call(SYS_fcntl, file.get(), F_DUPFD, kDescriptor));
   is_ours = copy.get() == kDescriptor;
   if (is_ours) copy.release();
 }
 
-void take_record_from_descriptor() {
+void take_saved_from_descriptor() {
   if (!is_file_in_memory()) return;
   sys::Scratch arena;
   auto* buffer = static_cast<char*>(arena.take(kLongestText));
@@ -46,18 +46,18 @@ void take_record_from_descriptor() {
   sys::call(SYS_close, kDescriptor);
   text = skip(text, kHeading.size());
   const auto seen = parse_number(take_until(text, '\n'));
-  const std::optional<Record> record = parse_record(arena, text);
-  if (!record) return;
+  const std::optional<SavedAssignment> saved = parse_saved(arena, text);
+  if (!saved) return;
   const Vendor& vendor = default_vendor();
   List<Change> changes(arena);
-  changes.push({kRecordVariable, text});
-  // Another vendor's variables are written from the record when the process is bound.
-  if (record->vendor_tag != vendor.record_tag)
+  changes.push({kAssignmentVariable, text});
+  // Another vendor's variables are written from the saved assignment when the process is bound.
+  if (saved->vendor_tag != vendor.saved_tag)
     return static_cast<void>(write_environment(arena, changes, true));
   // Any other list is one that the parent wrote for this child.
   if (seen == hash_text(current_environment()[vendor.list_variable]))
-    changes.push({vendor.list_variable, record->visible});
-  if (record->pci_order) changes.push({vendor.order_variable, vendor.bus_order});
+    changes.push({vendor.list_variable, saved->visible});
+  if (saved->pci_order) changes.push({vendor.order_variable, vendor.bus_order});
   write_environment(arena, changes, true);
 }
 

@@ -1,4 +1,4 @@
-#include "spank/request.h"
+#include "spank/option.h"
 
 #include "decide/settings/setting_names.h"
 
@@ -37,7 +37,7 @@ Result<Change> parse_item(Arena& arena, string_view origin, string_view item) {
 
 }  // namespace
 
-Result<Request> parse_request(Arena& arena, string_view origin, string_view text) {
+Result<PluginOption> parse_option(Arena& arena, string_view origin, string_view text) {
   std::optional<bool> is_on;
   List<Change> variables(arena);
   while (!text.empty()) {
@@ -57,7 +57,7 @@ Result<Request> parse_request(Arena& arena, string_view origin, string_view text
       variables.push(*variable);
     }
   }
-  return Request{is_on, variables};
+  return PluginOption{is_on, variables};
 }
 
 }  // namespace gpushim::spank

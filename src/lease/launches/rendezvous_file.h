@@ -2,12 +2,12 @@
 #pragma once
 
 #include "lease/files/directory.h"
-#include "model/meeting.h"
+#include "model/rendezvous.h"
 
 namespace gpushim::lease {
 
 // Waits until all the ranks have arrived, and for a second at most. A rank that has been here before keeps
 // the CPUs that it came with then.
-Meeting meet(Arena& arena, const Directory& directory, const Arrival& arrival);
+Rendezvous meet(Arena& arena, const Directory& directory, const Arrival& arrival);
 
 }  // namespace gpushim::lease

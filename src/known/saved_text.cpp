@@ -1,18 +1,18 @@
-#include "known/record_text.h"
+#include "known/saved_text.h"
 
 #include "known/launchers/table.h"
 
 namespace gpushim {
 namespace {
 
-// A record is its version, with its vendor's tag, and then its fields, each ended by a colon, with numbers in
-// hex. The warnings follow, as free text with tabs between. Version 1 gave the assigned GPUs as a count of
-// the leading entries, and lacked the last fields.
+// A saved assignment is its version, with its vendor's tag, and then its fields, each ended by a colon, with
+// numbers in hex. The warnings follow, as free text with tabs between. Version 1 gave the assigned GPUs as a
+// count of the leading entries, and lacked the last fields.
 constexpr string_view kVersion = "2";
 
-// A record with its two fields that are not plain values taken apart.
+// A saved assignment with its two fields that are not plain values taken apart.
 struct Flat {
-  Record record;
+  SavedAssignment saved;
   string_view launcher;
   bool had_list;
   string_view list_before;
@@ -22,7 +22,7 @@ struct Flat {
 template <typename Visitor>
 void for_each_field(Flat& flat, bool is_first_version, Visitor visit) {
   const auto all = [&](auto&... fields) { (visit(fields), ...); };
-  Record& r = flat.record;
+  SavedAssignment& r = flat.saved;
   all(r.visible, r.assigned, r.pci_order, flat.had_list, flat.list_before, r.before.pci_order);
   all(r.has_rank, flat.launcher, r.rank.variable, r.rank.number, r.rank.size, r.ranks_seen);
   all(r.assigned_by, r.parent_assigned_by, r.launcher_command, r.may_overlap, r.settings_digest);
@@ -72,7 +72,7 @@ Span<Diagnostic> parse_warnings(Arena& arena, string_view text, bool is_first_ve
 
 }  // namespace
 
-std::optional<Record> parse_record(Arena& arena, string_view text) {
+std::optional<SavedAssignment> parse_saved(Arena& arena, string_view text) {
   FieldReader reader(text);
   string_view vendor_tag = reader.text();
   const string_view version = take_digits(vendor_tag);
@@ -86,27 +86,25 @@ std::optional<Record> parse_record(Arena& arena, string_view text) {
       field = static_cast<Field>(reader.number(sizeof(Field) == 8 ? UINT64_MAX : INT32_MAX / 2));
     }
   });
-  Record& record = flat.record;
-  record.vendor_tag = vendor_tag;
+  SavedAssignment& saved = flat.saved;
+  saved.vendor_tag = vendor_tag;
   if (is_first_version) {
-    const uint64_t count = parse_number(record.assigned, 16).value_or(0);
-    if (count == 0 || count > static_cast<uint64_t>(count_entries(record.visible))) return {};
-    record.assigned = first_entries(record.visible, static_cast<int>(count));
-    if (record.assigned != record.visible) record.view = View::first;
+    const uint64_t count = parse_number(saved.assigned, 16).value_or(0);
+    if (count == 0 || count > static_cast<uint64_t>(count_entries(saved.visible))) return {};
+    saved.assigned = first_entries(saved.visible, static_cast<int>(count));
+    if (saved.assigned != saved.visible) saved.view = View::first;
   }
-  if (!reader.is_whole() || record.assigned.empty() || !is_part_of(record.assigned, record.visible))
-    return {};
-  record.rank.launcher = &launcher_with_key(flat.launcher);
-  if (flat.had_list) record.before.text = flat.list_before;
-  record.warnings = parse_warnings(arena, reader.rest(), is_first_version);
-  return record;
+  if (!reader.is_whole() || saved.assigned.empty() || !is_part_of(saved.assigned, saved.visible)) return {};
+  saved.rank.launcher = &launcher_with_key(flat.launcher);
+  if (flat.had_list) saved.before.text = flat.list_before;
+  saved.warnings = parse_warnings(arena, reader.rest(), is_first_version);
+  return saved;
 }
 
-string_view write_record(Arena& arena, const Record& record) {
-  Flat flat{record, record.rank.launcher->key, record.before.text.has_value(),
-            record.before.text.value_or("")};
+string_view write_saved(Arena& arena, const SavedAssignment& saved) {
+  Flat flat{saved, saved.rank.launcher->key, saved.before.text.has_value(), saved.before.text.value_or("")};
   TextBuilder text(arena);
-  text << kVersion << record.vendor_tag << ':';
+  text << kVersion << saved.vendor_tag << ':';
   for_each_field(flat, false, [&]<typename Field>(const Field& field) {
     if constexpr (std::is_same_v<Field, string_view>) {
       text << field;
@@ -115,7 +113,7 @@ string_view write_record(Arena& arena, const Record& record) {
     }
     text << ':';
   });
-  for (const Diagnostic& warning : record.warnings) {
+  for (const Diagnostic& warning : saved.warnings) {
     text << warning.code << '\t' << warning.cause << '\t' << warning.remedy << '\t'
          << (warning.doctor_says_more ? "1" : "0") << '\t';
   }

@@ -11,10 +11,10 @@
 namespace gpushim::cli {
 
 // A step that fails has said why, and returns an exit status other than 0.
-class Launch {
+class Startup {
  public:
   // With `sizes_job`, the lease is as large as a launcher's command line asks.
-  Launch(Arena& arena, char** command, bool sizes_job)
+  Startup(Arena& arena, char** command, bool sizes_job)
       : arena_(arena), command_(command), sizes_job_(sizes_job), node_(arena) {}
 
   // A command that cannot run, or a missing library, is reported here, and not after a wait for a lease.

@@ -1,4 +1,4 @@
-#include "exec/launch.h"
+#include "exec/startup.h"
 
 #include <unistd.h>
 
@@ -23,8 +23,8 @@
 namespace gpushim::cli {
 namespace {
 
-constexpr Wording kNotFound{"not-found", "'{}' was not found", "{}"};
-constexpr Wording kCannotRun{"cannot-run", "cannot run '{}': {}", "'gpushim doctor PROGRAM' says more"};
+constexpr Message kNotFound{"not-found", "'{}' was not found", "{}"};
+constexpr Message kCannotRun{"cannot-run", "cannot run '{}': {}", "'gpushim doctor PROGRAM' says more"};
 
 int report(const Diagnostic& error, int status = kExitOwnError) {
   print_diagnostic(error);
@@ -44,9 +44,9 @@ int cannot_run(Arena& arena, const char* command, int error) {
 }
 
 // This process, which is about to become the command.
-class Command final : public Subject {
+class CommandProcess final : public Process {
  public:
-  explicit Command(const Context& context) : context_(context) {}
+  explicit CommandProcess(const Context& context) : context_(context) {}
 
   Context observe(Arena& /*arena*/) override { return context_; }
   void begin_change(const Facts& facts) override {
@@ -73,7 +73,7 @@ class Command final : public Subject {
 
 }  // namespace
 
-int Launch::check() {
+int Startup::check() {
   program_ = find_program(command_[0]);
   if (access(program_.c_str(), X_OK) != 0) return cannot_run(arena_, command_[0], errno);
   target_ = inspect_target(program_);
@@ -84,8 +84,8 @@ int Launch::check() {
   return 0;
 }
 
-std::optional<int> Launch::run_loop(const Context& context, const Supervision& supervision) {
-  Command command(context);
+std::optional<int> Startup::run_loop(const Context& context, const Supervision& supervision) {
+  CommandProcess command(context);
   OwnLeases leases(node_, supervision);
   binding_ = gpushim::bind(arena_, command, node_, leases);
   if (binding_ == nullptr) return report(diagnose(arena_, msg::kOutOfMemory));
@@ -96,7 +96,7 @@ std::optional<int> Launch::run_loop(const Context& context, const Supervision& s
   return assignment.outcome == Outcome::refused ? report(assignment.error, exit_status_of(assignment)) : 0;
 }
 
-std::optional<int> Launch::bind(Abilities abilities, const Supervision& supervision) {
+std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervision) {
   // The library will not check this program's GPU at cuInit, so the driver must be asked now.
   if (!target_.preloadable && abilities != Abilities::full) return {};
   Context context = observe(arena_, current_environment(), identify_program(command_),
@@ -116,7 +116,7 @@ std::optional<int> Launch::bind(Abilities abilities, const Supervision& supervis
   return write_environment(arena_, *changes, false) ? 0 : report(diagnose(arena_, msg::kOutOfMemory));
 }
 
-int Launch::become() const {
+int Startup::become() const {
   execvp(program_.c_str(), command_);
   return cannot_run(arena_, command_[0], errno);
 }

@@ -1,4 +1,4 @@
-// The record, GPUSHIM_ASSIGNMENT: what a bound process tells its children.
+// The saved assignment, GPUSHIM_ASSIGNMENT: what a bound process tells its children.
 #pragma once
 
 #include "model/claim.h"
@@ -8,7 +8,7 @@
 
 namespace gpushim {
 
-// Why a process has its GPUs. The numbers are in the record.
+// Why a process has its GPUs. The numbers are in the saved assignment.
 enum class AssignedBy {
   nothing = 0,
   rank = 1,     // placed by its rank, or adopted as its launcher gave them
@@ -16,7 +16,7 @@ enum class AssignedBy {
   lease = 3,
 };
 
-// Where a record holds.
+// Where a saved assignment holds.
 struct Scope {
   uint64_t host = 0;  // a hash of its name
   uint64_t job = 0;   // Slurm's id plus one; 0 outside Slurm
@@ -35,7 +35,7 @@ struct LeaseReference {
   explicit operator bool() const { return !uuids.empty(); }
 };
 
-struct Record {
+struct SavedAssignment {
   string_view vendor_tag = {};
   Scope scope = {};
   uint64_t id = 0;  // names the lease or the rank usage of this process and its children
