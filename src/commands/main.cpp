@@ -20,34 +20,23 @@ namespace {
 
 constexpr const char* kVersion = "gpushim " GPUSHIM_VERSION;
 
-void apply_or_fail(Setting setting, string_view flag, string_view value) {
-  if (const Diagnostic error = apply_flag(arena(), setting, flag, value)) fail(error);
-}
-
-// With no list, all of them.
+// With no list, all of them. CLI11 has them only for the help: split_arguments() takes them out of its way.
 void add_settings(CLI::App& command, std::initializer_list<Setting> only = {}) {
   const auto wanted = [&](Setting setting) {
     return only.size() == 0 || std::count(only.begin(), only.end(), setting) > 0;
   };
   for (const SettingSpec& spec : setting_specs()) {
-    const Setting setting = spec.setting;
-    if (!wanted(setting)) continue;
-    const auto apply = [&spec, setting](const std::string& value) {
-      apply_or_fail(setting, spec.flag, value.empty() ? string_view(spec.when_bare) : value);
-    };
-    CLI::Option* option =
-        command.add_option_function<std::string>(std::string(spec.flag), apply, std::string(spec.help));
+    if (!wanted(spec.setting)) continue;
+    CLI::Option* option = command.add_option(std::string(spec.flag))->description(std::string(spec.help));
     option->option_text(spec.when_bare.empty() ? std::string(spec.placeholder)
                                                : "[" + std::string(spec.placeholder) + "]");
-    option->take_last()->group("Settings");
-    if (!spec.when_bare.empty()) option->expected(0, 1);
+    option->group("Settings");
   }
   for (const Shorthand& shorthand : kShorthands) {
     if (!wanted(shorthand.setting)) continue;
-    const auto apply = [&shorthand] { apply_or_fail(shorthand.setting, shorthand.flag, shorthand.value); };
     const std::string help =
         "Short for " + std::string(spec_of(shorthand.setting).flag) + " " + std::string(shorthand.value);
-    command.add_flag_callback(std::string(shorthand.flag), apply, help)->group("Settings");
+    command.add_flag(std::string(shorthand.flag), help)->group("Settings");
   }
 }
 
@@ -101,7 +90,6 @@ void define_run(CLI::App& command, Options& options) {
          "What the job's ranks see; rank by default, which is all its GPUs, so that set_device(LOCAL_RANK) "
          "works");
   reword(command, "--wait", "How long to queue; forever by default, and 0 fails at once");
-  command.footer("This is 'exec --lock --wait --view rank'. " + command.get_footer());
 }
 
 // As typed: CLI11 would read an empty value as none given.
@@ -377,21 +365,21 @@ std::vector<CommandHelp> collect_help() {
   return all;
 }
 
-void parse(CLI::App& app, const Options& options, Words words) {
-  if (options.typed_command != nullptr) {
-    const auto is_operand = [](const CLI::Option* option) {
-      return option->get_positional() && option->get_required();
-    };
-    const auto value_of = [&](const std::string& flag) {
-      const CLI::Option* option = app.get_option_no_throw(flag);
-      if (option == nullptr || option->get_items_expected_max() == 0) return FlagValue::none;
-      return option->get_items_expected_min() == 0 ? FlagValue::optional : FlagValue::required;
-    };
-    const SplitArguments split = split_arguments(words, app.get_options(is_operand).size(), value_of);
-    words = split.own;
-    *options.typed_command = split.command;
-  }
-  app.parse(Words(words.rbegin(), words.rend()));  // CLI11 takes its words from the back
+void parse(CLI::App& app, const Options& options, char** arguments) {
+  const auto is_operand = [](const CLI::Option* option) {
+    return option->get_positional() && option->get_required();
+  };
+  const auto kind_of = [&](const std::string& flag) {
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    if (option != nullptr && option->get_group() == "Settings") return FlagKind::setting;
+    if (option == nullptr || option->get_items_expected_max() == 0) return FlagKind::without_value;
+    return option->get_items_expected_min() == 0 ? FlagKind::may_have_value : FlagKind::with_value;
+  };
+  const bool has_command = options.typed_command != nullptr;
+  const SplitArguments split = split_arguments(
+      arguments, has_command ? std::optional(app.get_options(is_operand).size()) : std::nullopt, kind_of);
+  if (has_command) *options.typed_command = split.command;
+  app.parse(Words(split.own.rbegin(), split.own.rend()));  // CLI11 takes its words from the back
 }
 
 int run_supervised(Startup& startup, const ExecFlags& flags) {
@@ -425,7 +413,7 @@ int run(int count, char** arguments) {
     return 0;
   };
   try {
-    is_known ? parse(app, options, {arguments + 2, arguments + count}) : app.parse(count, arguments);
+    is_known ? parse(app, options, arguments + 2) : app.parse(count, arguments);
   } catch (const CLI::CallForHelp&) {
     return print_help(false);
   } catch (const CLI::CallForAllHelp&) {

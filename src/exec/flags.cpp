@@ -22,31 +22,35 @@ bool has_separator(char** arguments) {
   return false;
 }
 
-// Whether the word at `next` is this flag's value, and not another flag or the command.
-bool is_value(Arena& arena, const SettingSpec& spec, char** next) {
-  // A negative number and a list for --map may start with a dash too.
-  if (*next == nullptr ||
-      ((*next)[0] == '-' && ((*next)[1] == '-' || to_lower((*next)[1]) != to_upper((*next)[1]))))
-    return false;
-  return spec.when_bare.empty() || has_separator(next) || parse_setting(arena, spec.setting, "", *next);
+Diagnostic set_variable(Arena& arena, Setting setting, string_view flag, string_view value) {
+  // A relative path is relative to here, but the variable must hold wherever the program goes next.
+  const string_view cleaned = clean_value(value);
+  if (spec_of(setting).takes_path && !cleaned.empty() && cleaned[0] != '/')
+    value = arena.concat(sys::read_link(arena, "/proc/self/cwd"), '/', cleaned);
+  const Result<SettingValue> parsed = parse_setting(arena, setting, flag, value);
+  if (!parsed) return parsed.error();
+  const bool is_set = setenv(spec_of(setting).variable.data(), arena.concat(parsed->text).data(), 1) == 0;
+  return is_set ? Diagnostic() : diagnose(arena, msg::kOutOfMemory);
 }
 
-// Applies the flag at `arguments`, and moves to its last word.
-Diagnostic apply_one(Arena& arena, string_view command, char**& arguments) {
-  string_view value = *arguments;
-  for (const Shorthand& shorthand : kShorthands) {
-    if (value == shorthand.flag) return apply_flag(arena, shorthand.setting, shorthand.flag, shorthand.value);
+// The shorthands in a word such as "--lock", "-q" or "-qv". None unless the word has nothing else.
+Span<Shorthand> shorthands_in(Arena& arena, string_view word) {
+  const bool is_long = has_prefix(word, "--");
+  List<Shorthand> found(arena);
+  for (string_view rest = skip(word, 1); !rest.empty(); rest = is_long ? "" : skip(rest, 1)) {
+    const auto* shorthand =
+        std::ranges::find(kShorthands, is_long ? word : arena.concat('-', rest[0]), &Shorthand::flag);
+    if (shorthand == std::end(kShorthands)) return {};
+    found.push(*shorthand);
   }
-  const bool has_own_value = has_part(value, "=");
-  const string_view flag = take_until(value, '=');
-  for (const SettingSpec& spec : setting_specs()) {
-    if (spec.flag != flag) continue;
-    if (has_own_value) return apply_flag(arena, spec.setting, flag, value);
-    if (is_value(arena, spec, arguments + 1)) return apply_flag(arena, spec.setting, flag, *++arguments);
-    if (spec.when_bare.empty()) return diagnose(arena, kMissingValue, {flag, spec.accepts});
-    return apply_flag(arena, spec.setting, flag, spec.when_bare);
-  }
-  return diagnose(arena, kUnknownFlag, {command, flag, command});
+  return found;
+}
+
+bool is_value(Arena& arena, const SettingSpec& spec, const char* word, bool is_spare) {
+  // A negative number and a list for --map may start with a dash too.
+  if (word == nullptr || (word[0] == '-' && (word[1] == '-' || to_lower(word[1]) != to_upper(word[1]))))
+    return false;
+  return spec.when_bare.empty() || is_spare || parse_setting(arena, spec.setting, "", word);
 }
 
 // --detach and --time are no settings, since they are for this command and not for its children.
@@ -66,34 +70,32 @@ Diagnostic read_supervisors_flag(Arena& arena, char**& arguments, ExecFlags& fla
   return flags.time_limit > 0 ? Diagnostic() : diagnose(arena, msg::kBadSetting, {"--time", value, kLimits});
 }
 
-void apply_view_of_run(Arena& arena) {
-  const char* const view = getenv(spec_of(Setting::view).variable.data());
-  if (view != nullptr && equals_ignoring_case(clean_value(view), "rank")) return;
-  apply_flag(arena, Setting::view, "run", "rank");
-  setenv(kViewOfRunVariable.data(), "1", 1);
-}
-
 }  // namespace
 
-Diagnostic apply_flag(Arena& arena, Setting setting, string_view flag, string_view value) {
-  // A relative path is relative to here, but the variable must hold wherever the program goes next.
-  const string_view cleaned = clean_value(value);
-  if (spec_of(setting).takes_path && !cleaned.empty() && cleaned[0] != '/')
-    value = arena.concat(sys::read_link(arena, "/proc/self/cwd"), '/', cleaned);
-  const Result<SettingValue> parsed = parse_setting(arena, setting, flag, value);
-  if (!parsed) return parsed.error();
-  if (setenv(spec_of(setting).variable.data(), arena.concat(parsed->text).data(), 1) != 0)
-    return diagnose(arena, msg::kOutOfMemory);
-  if (setting == Setting::view) unsetenv(kViewOfRunVariable.data());
-  return {};
+Result<int> apply_setting_flag(Arena& arena, const char* const* words, bool next_is_spare) {
+  const Span<Shorthand> shorthands = shorthands_in(arena, words[0]);
+  for (const Shorthand& shorthand : shorthands) {
+    if (const Diagnostic error = set_variable(arena, shorthand.setting, shorthand.flag, shorthand.value))
+      return error;
+  }
+  string_view value = words[0];
+  const bool has_own_value = has_part(value, "=");
+  const auto spec = std::ranges::find(setting_specs(), take_until(value, '='), &SettingSpec::flag);
+  if (spec == setting_specs().end()) return shorthands.empty() ? 0 : 1;
+  const bool takes_next = !has_own_value && is_value(arena, *spec, words[1], next_is_spare);
+  if (!has_own_value) value = takes_next ? words[1] : spec->when_bare;
+  if (!has_own_value && !takes_next && value.empty())
+    return diagnose(arena, kMissingValue, {spec->flag, spec->accepts});
+  if (const Diagnostic error = set_variable(arena, spec->setting, spec->flag, value)) return error;
+  return takes_next ? 2 : 1;
 }
 
 Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
   const string_view name = *arguments++;
   if (name == "run") {
-    apply_flag(arena, Setting::policy, name, "lock");
-    apply_flag(arena, Setting::wait, name, "forever");
-    apply_view_of_run(arena);
+    // To lease is what `run` means, so unlike its defaults this gives way to nothing but its own flag.
+    set_variable(arena, Setting::policy, name, "lock");
+    setenv(kCommandVariable.data(), name.data(), 1);
   }
   ExecFlags flags;
   for (; *arguments != nullptr && (*arguments)[0] == '-'; ++arguments) {
@@ -106,9 +108,14 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
     if (word == "--version") return ExecFlags{Wanted::version};
     const bool is_supervisors = word == "--detach" || word == "--time" || has_prefix(word, "--time=");
     if (is_supervisors && name != "run") return diagnose(arena, kOnlyForRun, {word, word});
-    if (const Diagnostic error = is_supervisors ? read_supervisors_flag(arena, arguments, flags)
-                                                : apply_one(arena, name, arguments))
-      return error;
+    if (is_supervisors) {
+      if (const Diagnostic error = read_supervisors_flag(arena, arguments, flags)) return error;
+      continue;
+    }
+    const Result<int> taken = apply_setting_flag(arena, arguments, has_separator(arguments));
+    if (!taken) return taken.error();
+    if (*taken == 0) return diagnose(arena, kUnknownFlag, {name, head(word, word.find('=')), name});
+    arguments += *taken - 1;
   }
   if (*arguments == nullptr) return diagnose(arena, kMissingCommand, {name, name});
   flags.command = arguments;

@@ -6,8 +6,12 @@
 
 namespace gpushim::cli {
 
-// Checks the value and sets the variable. Returns the error, if any.
-Diagnostic apply_flag(Arena& arena, Setting setting, string_view flag, string_view value);
+// The parser of settings' flags, for every command. It checks the flag with which `words` begin, and sets its
+// variable. Returns how many words that took, which is 0 if the flag is no setting's.
+//
+// A flag's value may be optional, as in "--wait python". The next word is then taken only if it is a valid
+// value, or if it is spare: the command has no other use for it.
+Result<int> apply_setting_flag(Arena& arena, const char* const* words, bool next_is_spare);
 
 enum class Wanted { command, help, version };
 struct ExecFlags {

@@ -9,10 +9,8 @@ constexpr string_view kOwnPrefix = "GPUSHIM_";
 constexpr string_view kAssignmentVariable = "GPUSHIM_ASSIGNMENT";
 // What LOCAL_RANK was before --zero-rank, for as long as the process has no saved assignment.
 constexpr string_view kTrueRankVariable = "GPUSHIM_TRUE_LOCAL_RANK";
-// Set where the view `rank` is only the default of `gpushim run`. It is 1 while GPUSHIM_VIEW holds that
-// default, and 0 where it stands in for it. Its name lacks the prefix, because earlier releases warn about
-// such a variable if they do not know it.
-constexpr string_view kViewOfRunVariable = "_GPUSHIM_VIEW_OF_RUN";
+// The gpushim command whose own defaults hold for this job.
+constexpr string_view kCommandVariable = "_GPUSHIM_COMMAND";
 // The names for which a [program] section of the site's file held in this process's parent.
 constexpr string_view kProgramNamesVariable = "_GPUSHIM_PROGRAM";
 constexpr string_view kSimulatedRootVariable = "GPUSHIM_SIM_ROOT";

@@ -95,7 +95,19 @@ inline constexpr Shorthand kShorthands[] = {
     {"-v", Setting::log, "info"},
 };
 
-enum class Source { built_in, site, user };
+// What a command gives a setting that neither the site nor the user has set.
+struct CommandDefault {
+  string_view command;
+  Setting setting;
+  string_view value;
+};
+inline constexpr CommandDefault kCommandDefaults[] = {
+    {"run", Setting::wait, "forever"},
+    {"run", Setting::view, "rank"},
+};
+
+// The weakest comes first.
+enum class Source { built_in, command, site, user };
 
 struct SettingValue {
   string_view text = {};  // without spaces and quotes; empty for the default
@@ -117,7 +129,7 @@ struct Settings {
 
   const SettingValue& operator[](Setting setting) const { return values[static_cast<size_t>(setting)]; }
   string_view text(Setting setting) const { return (*this)[setting].text; }
-  // Whether the user or the site gave it.
+  // Whether it is more than the built-in default.
   bool is_set(Setting setting) const { return !text(setting).empty(); }
   // Whether the user gave it. Only that says what this job means to do, so only that silences a warning or
   // asks for a lease.

@@ -92,3 +92,20 @@ def test_flag_without_its_optional_value(node, typed):
 def test_mistakes_are_named(node, typed, named):
     result = node.run(build.command, *typed.split())
     assert (result.returncode, result.stdout) == (125, "") and named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "setting", "value"),
+    [("-qv", "log", "info"), ("-vq --wait", "wait", "forever"), ("--map -,0", "map", "-,0"), ("--wait=", "wait", None)],
+)
+def test_every_command_reads_a_settings_flag_alike(node, typed, setting, value):
+    for command in (f"explain --json {typed}", f"exec {typed} -- gpushim explain --json"):
+        settings = received(node.gpushim(*command.split()))["settings"]
+        assert [one["value"] for one in settings if one["name"] == setting] == [value]
+
+
+@pytest.mark.parametrize("command", ["exec", "run", "explain", "acquire", "cdi"])
+@pytest.mark.parametrize(("typed", "said"), [("--gpus", "--gpus needs a value"), ("--wait soon --", "'soon'"), ("-qx", "-qx")])
+def test_every_command_refuses_a_settings_flag_alike(node, command, typed, said):
+    result = node.gpushim(command, *typed.split())
+    assert result.returncode == 125 and said in result.stderr

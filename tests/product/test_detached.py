@@ -199,3 +199,11 @@ def test_job_starts_with_no_signal_blocked_or_ignored(node):
     job = detach(node, "--", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")
     control = node.run("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout
     assert node.gpushim("logs", "-f", job).stdout == control
+
+
+def test_columns_are_aligned_behind_wide_and_combining_characters(node):
+    for name in ("训练任务", "e\u0301" * 8, "eightchr"):
+        node.gpushim("wait", detach(node, "--name", name, "--", "true"), check=True)
+    rows = node.gpushim("jobs", env={"LC_ALL": "C"}).stdout.splitlines()[1:]
+    plain = [row.replace("训练任务", "eightchr").replace("\u0301", "") for row in rows]
+    assert len(rows) == 3 and len({row.index("finished") for row in plain}) == 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from support.node import mpi_rank, own_lines, slurm_task
@@ -108,3 +109,8 @@ def test_real_affinity_and_memory_follow_the_gpu(two_numa_nodes):
         result = node.run("sh", "-c", f'true; /usr/bin/python3 -c "{script}"', env=env, preload=True)
         assert (result.stdout.split()[0], own_lines(result.stderr)) == (cpus[rank], [])
         assert rank == 1 or "prefer:0" in result.stdout
+
+
+def test_it_names_the_rule(node):
+    assert json.loads(node.gpushim("explain", "--json", env=mpi_rank(1, 2)).stdout)["rule"] == "rank"
+    assert re.search(r"Rule +inherited assignment\n", node.gpushim("run", "--", "gpushim", "explain").stdout)

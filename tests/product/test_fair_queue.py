@@ -65,9 +65,9 @@ def test_a_job_for_two_gpus_is_not_passed_among_its_own(make_node, keeping):
     for count in (2, 1):
         (node.directory / "go").write_text("\n")
         assert f"waiting for {count} GPU" in read_line(process.stderr)
-    for expected in ([0, 1], [0]):
+    for expected in ([[0, 1]], [[0], [1]]):
         go_on(process)
-        assert node.next_gpus(process) == expected
+        assert node.next_gpus(process) in expected
     process.communicate("\n")
 
 

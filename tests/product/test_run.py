@@ -1,10 +1,11 @@
 """gpushim run, and parents that hand GPUs to their children. A neighbour holds GPU 0."""
 
+import json
 import shutil
 
 import pytest
 from support.leasing import assert_says
-from support.node import client_command, mpi_rank, own_lines, torchrun_worker, wait_until
+from support.node import client_command, mpi_rank, own_lines, read_line, torchrun_worker, wait_until
 from support.paths import build, need
 
 SHOW = ("printenv", "CUDA_VISIBLE_DEVICES")
@@ -242,3 +243,37 @@ def test_a_model_server_gets_the_gpus_of_its_parallel_sizes(make_node, command, 
     program.chmod(0o755)
     result = node.gpushim("run", "--", program, *command.split()[1:])
     assert len(result.stdout.split(",")) == gpus if gpus else "--gpus N" in result.stderr
+
+
+def site(node, text):
+    (node.directory / "site.conf").write_text(text)
+    return {"GPUSHIM_CONFIG": node.directory / "site.conf"}
+
+
+def test_user_and_site_can_limit_the_wait(node):
+    node.hold("--gpus", 3)
+    for env in ({"GPUSHIM_WAIT": "0.05s"}, site(node, "wait = 0.05s"), site(node, "[program true]\nwait = 0")):
+        assert node.gpushim("run", "--", "true", env=env).returncode == 75
+
+
+@pytest.mark.parametrize("text", ["policy = off", "policy = rank", "unranked = keep"])
+def test_run_leases_and_waits_whatever_the_sites_policy(node, text):
+    holder = node.hold("--gpus", 3)
+    process = node.start(build.command, "run", "--devices", 2, "--", *SHOW, env=site(node, text))
+    assert "waiting for" in read_line(process.stderr)
+    holder.communicate("\n")
+    assert process.communicate()[0] == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "env", "expected"),
+    [
+        ("", {}, ("rank", "command")),
+        ("[program sh]\nview = only", {}, ("only", "site")),
+        ("view = only", {"GPUSHIM_VIEW": "first"}, ("first", "user")),
+    ],
+)
+def test_default_of_run_is_weaker_than_the_site_and_the_user(node, text, env, expected):
+    result = node.gpushim("run", "--", "sh", "-c", "gpushim explain --json", env={**site(node, text), **env})
+    (view,) = (setting for setting in json.loads(result.stdout)["settings"] if setting["name"] == "view")
+    assert (view["value"], view["source"]) == expected

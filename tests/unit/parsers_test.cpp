@@ -155,7 +155,9 @@ TEST(Pool, DevicesPicksInItsOwnOrder) {
       digits.erase(position, 1);
     }
     HeapArena arena;
-    EXPECT_EQ(make_pool(arena, {}, {{"7,0,6,1,5,2,4,3", true}, devices}, {}).spelled, devices);
+    EXPECT_EQ(
+        make_pool(arena, {.vendor = &default_vendor()}, {{"7,0,6,1,5,2,4,3", true}, devices}, {}).spelled,
+        devices);
   });
 }
 

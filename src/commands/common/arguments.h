@@ -8,16 +8,17 @@
 
 namespace gpushim::cli {
 
-enum class FlagValue { none, optional, required };
+enum class FlagKind { setting, without_value, may_have_value, with_value };
 
 struct SplitArguments {
   Words own;      // for CLI11: the flags, then "--" and the operands
   Words command;  // exactly as typed
 };
 
-// The command starts at the first word that is neither a flag, nor a flag's value, nor one of the `operands`
-// that stand before it. After "--" no word is a flag. `value_of` is given a flag's name, with its dashes.
-SplitArguments split_arguments(const Words& words, size_t operands,
-                               const std::function<FlagValue(const std::string&)>& value_of);
+// Applies the flags of settings, and leaves them out. The command starts at the first word that is neither a
+// flag, nor a flag's value, nor one of the `operands` that stand before it. Without that number there is no
+// command. After "--" no word is a flag. `kind_of` is given a flag's name, with its dashes.
+SplitArguments split_arguments(char** arguments, std::optional<size_t> operands,
+                               const std::function<FlagKind(const std::string&)>& kind_of);
 
 }  // namespace gpushim::cli

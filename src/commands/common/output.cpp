@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <clocale>
 #include <cstdlib>
 #include <cstring>
+#include <cwchar>
 #include <nlohmann/json.hpp>
 
 #include "base/print.h"
@@ -17,7 +19,21 @@ namespace {
 
 string_view variable(string_view name) { return current_environment()[name]; }
 
-bool continues_character(char c) { return (static_cast<unsigned char>(c) & 0xc0) == 0x80; }
+// Takes one character or colour code off the text, and returns its columns. The commands print UTF-8 whatever
+// the user's locale is.
+size_t take_columns(string_view& text) {
+  [[maybe_unused]] static const char* const locale = std::setlocale(LC_CTYPE, "C.UTF-8");
+  if (text[0] == '\033') {
+    take_until(text, 'm');
+    return 0;
+  }
+  wchar_t character = 0;
+  std::mbstate_t state{};
+  const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
+  const bool is_valid = length > 0 && length <= text.size();
+  text = skip(text, is_valid ? length : 1);
+  return is_valid && wcwidth(character) >= 0 ? wcwidth(character) : 1;
+}
 
 }  // namespace
 
@@ -40,12 +56,7 @@ std::string shell_quote(string_view text) {
 
 size_t display_width(string_view text) {
   size_t width = 0;
-  bool in_colour_code = false;
-  for (const char c : text) {
-    if (c == '\033') in_colour_code = true;
-    if (!in_colour_code && !continues_character(c)) ++width;
-    if (c == 'm') in_colour_code = false;
-  }
+  while (!text.empty()) width += take_columns(text);
   return width;
 }
 
@@ -77,7 +88,12 @@ std::string fit_to_terminal(string_view text) {
   while (!text.empty()) {
     string_view line = take_until(text, '\n');
     const bool is_cut = display_width(line) > columns;
-    while (is_cut && display_width(line) >= columns) line.remove_suffix(1);
+    if (is_cut) {
+      string_view rest = line;
+      size_t kept = 0;
+      for (size_t width = 0; (width += take_columns(rest)) < columns;) kept = line.size() - rest.size();
+      line = head(line, kept);
+    }
     (fitted += line) += !is_cut ? "\n" : has_part(line, "\033") ? "\033[0m>\n" : ">\n";
   }
   return fitted;

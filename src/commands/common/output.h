@@ -24,7 +24,7 @@ struct Failure : std::runtime_error {
 std::string printable(std::string_view text);
 // As one word for a POSIX shell.
 std::string shell_quote(std::string_view text);
-// Columns on a terminal, counting each character as one and colour codes as none.
+// Columns on a terminal, where colour codes take none.
 size_t display_width(std::string_view text);
 // Rows with their columns aligned.
 std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");

@@ -39,6 +39,8 @@ Injection plan_injection() {
   }
   injection.variables.push_back(
       fmt::format("{}={}", spec_of(Setting::lock_dir).variable, injection.mounts.back().target));
+  if (const Value gpushim_command = context.environment.find(kCommandVariable))
+    injection.variables.push_back(fmt::format("{}={}", kCommandVariable, *gpushim_command));
   // The site's defaults go in as their file, since as variables they would pass for the user's own choice.
   if (!context.site_file.text.empty() || settings.set_by_user(Setting::config)) {
     injection.mounts.push_back({std::string(context.site_file.path), inside / "gpushim.conf"});

@@ -68,18 +68,19 @@ std::string origin_of(const Binding& r, const SettingSpec& spec) {
   const SettingValue& value = r.facts.settings[spec.setting];
   if (value.source == Source::site)
     return fmt::format("{}, line {}", r.facts.context.site_file.path, value.line);
+  if (value.source == Source::command)
+    return fmt::format("gpushim {}", r.facts.context.environment[kCommandVariable]);
   return value.source == Source::user ? fmt::format("{} or {}", spec.flag, spec.variable) : "";
 }
 
 Json settings_as_json(const Binding& r) {
+  constexpr string_view kSources[] = {"default", "command", "site", "user"};
   Json settings = Json::array();
   for (const SettingSpec& spec : setting_specs()) {
     const SettingValue& value = r.facts.settings[spec.setting];
     settings.push_back({{"name", skip(spec.flag, 2)},
                         {"value", text_or_null(value.text)},
-                        {"source", value.source == Source::user   ? "user"
-                                   : value.source == Source::site ? "site"
-                                                                  : "default"},
+                        {"source", kSources[static_cast<int>(value.source)]},
                         {"origin", text_or_null(origin_of(r, spec))}});
   }
   return settings;

@@ -70,8 +70,12 @@ Settings read_settings(Arena& arena, const Context& context) {
     value.applies =
         spec.site_default != SiteDefault::needs_its_variable || context.environment.has(value.text);
   }
-  if (context.environment.has(kViewOfRunVariable) && !settings.set_by_user(Setting::view))
-    value_of(spec_of(Setting::view)) = {"rank", static_cast<int64_t>(View::rank), Source::user};
+  for (const CommandDefault& row : kCommandDefaults) {
+    SettingValue& value = value_of(spec_of(row.setting));
+    if (value.source != Source::built_in || context.environment[kCommandVariable] != row.command) continue;
+    value = *parse_setting(arena, row.setting, row.command, row.value);
+    value.source = Source::command;
+  }
   // A site's file may serve nodes of both vendors.
   for (const Setting setting : {Setting::memory, Setting::mps, Setting::stray}) {
     if (!asks_more_than(*context.vendor, settings, setting)) continue;

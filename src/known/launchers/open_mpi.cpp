@@ -52,6 +52,8 @@ void forward_over_ssh(Arena& arena, const Context& context, const LauncherSetup&
     if (!is_internal_variable(name)) forward(name, clean_value(value));
   });
   if (!setup.settings.program_names.empty()) forward(kProgramNamesVariable, setup.settings.program_names);
+  if (context.environment.has(kCommandVariable))
+    forward(kCommandVariable, context.environment[kCommandVariable]);
   // A rank on another node needs the saved assignment only to refuse a lease that is not its node's.
   if (!setup.lease_saved.empty()) forward(kAssignmentVariable, setup.lease_saved);
   if (!missing_flags.empty() &&

@@ -92,16 +92,9 @@ Diagnostic check_new_variable(Arena& arena, const Context& context, string_view 
 
 void set_up(Arena& /*arena*/, const Context& context, const LauncherSetup& setup) {
   const Environment& environment = context.environment;
-  const string_view view_variable = spec_of(Setting::view).variable;
-  const bool is_view_of_run = environment[kViewOfRunVariable] == "1";
-  // With run's default out of that variable, the workers can tell if a runtime_env sets it.
-  if (context.program.name == "raylet" && is_view_of_run && setup.settings.view() == View::rank) {
-    setup.changes.push({view_variable, {}});
-    setup.changes.push({kViewOfRunVariable, "0"});
-  }
   if (!is_worker(environment)) return;
   // Ray Train shows every worker all the GPUs of its trainer, which is just what the view `rank` asks for.
-  if (is_view_of_run || !environment.has(view_variable) || setup.settings.view() != View::rank)
+  if (!setup.settings.set_by_user(Setting::view) || setup.settings.view() != View::rank)
     setup.set_default(environment, context.vendor->ray_train_variable, "0");
   // Recent releases show every GPU to a task that asked for none.
   setup.set_default(environment, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1");
