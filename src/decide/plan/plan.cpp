@@ -108,6 +108,11 @@ Decision find_rule(Arena& arena, const Situation& situation, Inheritance& inheri
   return {};
 }
 
+// Only a new assignment can be for a rank that has had one already.
+std::optional<Rank> rank_for(Action action, const Inheritance& inherited) {
+  return action == Action::place || action == Action::lease ? inherited.rank() : inherited.fresh_rank;
+}
+
 AssignedBy owner_of_pool(PoolFrom from, const SavedAssignment& saved) {
   if (from == PoolFrom::assignment) return saved.assigned_by;
   return from == PoolFrom::parents_pool ? saved.parent_assigned_by : AssignedBy::nothing;
@@ -206,7 +211,7 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .reason = waits ? decision.reason_to_wait : rule.reason,
       .diagnostic = !waits && rule.diagnose != nullptr ? rule.diagnose(arena, situation) : Diagnostic(),
       .rank_variables = reads_ranks ? inherited.variables.all : Span<RankVariable>(),
-      .rank = reads_ranks ? inherited.rank() : std::nullopt,
+      .rank = reads_ranks ? rank_for(rule.action, inherited) : std::nullopt,
       .scope = inherited.scope,
       .saved = inherited.is_valid() ? std::optional(inherited.saved) : std::nullopt,
       .parent_assigned_by = owner_of_pool(from, inherited.saved),
