@@ -42,9 +42,4 @@ set(shared_directories ${CMAKE_INSTALL_MANDIR} ${CMAKE_INSTALL_MANDIR}/man1 lib6
   ${data}/zsh/site-functions)
 list(TRANSFORM shared_directories PREPEND /usr/ OUTPUT_VARIABLE CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION)
 
-# The RPM of 0.2 had the plugin under lib, and plugstack.conf may still name it there.
-if(TARGET spank AND CMAKE_INSTALL_LIBDIR STREQUAL lib64)
-  file(CREATE_LINK ../../lib64/gpushim/spank_gpushim.so ${CMAKE_CURRENT_BINARY_DIR}/spank_gpushim.so SYMBOLIC)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/spank_gpushim.so DESTINATION lib/gpushim)
-endif()
 include(CPack)

@@ -38,14 +38,19 @@ add_simulated_library(sim_cuda_11 cuda.cpp cuda "${CMAKE_CURRENT_BINARY_DIR}/cud
 target_compile_definitions(sim_cuda_11 PRIVATE SIM_CUDA_11)
 target_link_libraries(sim_cuda_11 PRIVATE sim_cuda_parts)
 
-# The library without the verification of a new claim, which the stress test must catch.
-set(attempt ${PROJECT_SOURCE_DIR}/src/lease/attempt.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${attempt})
-file(READ ${attempt} text)
-string(REPLACE "if (result == 0) result = verify(lease.gpus());" "" text "${text}")
-file(GENERATE OUTPUT unverified.cpp CONTENT "${text}")
-add_library(gpushim_unverified SHARED ${CMAKE_CURRENT_BINARY_DIR}/unverified.cpp $<TARGET_OBJECTS:library>)
-target_link_libraries(gpushim_unverified PRIVATE bind freestanding ${CMAKE_DL_LIBS})
+# The library with one fault in one file, which the stress test must catch.
+function(add_mutant name file right wrong)
+  set(file ${PROJECT_SOURCE_DIR}/src/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  string(REPLACE "${right}" "${wrong}" text "${text}")
+  file(GENERATE OUTPUT ${name}.cpp CONTENT "${text}")
+  add_library(gpushim_${name} SHARED ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp $<TARGET_OBJECTS:library>)
+  target_link_libraries(gpushim_${name} PRIVATE bind freestanding ${CMAKE_DL_LIBS})
+endfunction()
+add_mutant(unverified lease/attempt.cpp "result = verify(lease.gpus())" "result = 0")
+# It takes a job to lie within its script's hold even when that has ended.
+add_mutant(endless_holds lease/claims/ledger.cpp "std::min(room, sum_of(" "std::max(room, sum_of(")
 
 # The library with ThreadSanitizer in all that the C API reads and writes. The hook of dlsym stays as it is,
 # because the sanitizer calls it before it is ready.
@@ -60,7 +65,7 @@ set_target_properties(gpushim_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # One CTest test for each pytest file. product/ needs Debian's packages only; the others need `scripts/setup suites`
 # or `scripts/setup extended`.
 find_program(GPUSHIM_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python that has pytest")
-foreach(group IN ITEMS product:fast suites:heavy compatibility:heavy extended:extended)
+foreach(group IN ITEMS product:fast suites:heavy extended:extended)
   string(REPLACE ":" ";" group ${group})
   list(GET group 0 directory)
   list(GET group 1 label)

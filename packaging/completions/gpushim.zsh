@@ -3,9 +3,9 @@
 _gpushim_words() {
   case $1 in
   gpushim) echo 'run exec explain status acquire release jobs logs wait cancel doctor probe container cdi library simulate' ;;
-  run) echo '--detach --time --policy --rank-var --devices --gpus --map --view --zero-rank --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
-  exec) echo '--policy --rank-var --devices --gpus --map --view --zero-rank --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
-  explain) echo '--ranks --json --policy --rank-var --devices --gpus --map --view --zero-rank --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  run) echo '--detach --time --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  exec) echo '--policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  explain) echo '--ranks --json --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
   status) echo '--watch --mine --all --json --prometheus --lock-dir --config --help --help-all' ;;
   acquire) echo '--pid --for --extend --json --devices --gpus --share --min-free --wait --lock-dir --log --name --config -q -v --help --help-all' ;;
   release) echo '--pid --dead --lock-dir --config --help --help-all' ;;
@@ -15,15 +15,14 @@ _gpushim_words() {
   cancel) echo '--all --running --lock-dir --config --help --help-all' ;;
   doctor) echo '--config --timeout --json --help --help-all' ;;
   probe) echo '--json --help --help-all' ;;
-  container) echo '--run --option --policy --rank-var --devices --gpus --map --view --zero-rank --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
-  cdi) echo '--policy --rank-var --devices --gpus --map --view --zero-rank --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  container) echo '--run --option --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  cdi) echo '--policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
   library) echo '--help --help-all' ;;
   simulate) echo '--gpus --numa --node --models --mig --used --busy --deny --dead --lost --excluded --mps --cuda-order --nics --slingshot --jetson --no-capabilities --exclusive --wsl --cold --fault --cuda-version --name --keep --help --help-all' ;;
   --policy) echo 'auto rank lock off' ;;
   --gpus) echo 'split all' ;;
   --map) echo 'block cyclic closest' ;;
   --view) echo 'only rank first' ;;
-  --zero-rank) echo '0 1' ;;
   --cpu-bind) echo 'none closest' ;;
   --wait) echo 'forever' ;;
   --log) echo 'warn error info debug' ;;

@@ -6,8 +6,7 @@ namespace gpushim {
 namespace {
 
 // A saved assignment is its version, with its vendor's tag, and then its fields, each ended by a colon, with
-// numbers in hex. The warnings follow, as free text with tabs between. Version 1 gave the assigned GPUs as a
-// count of the leading entries, and lacked the last fields.
+// numbers in hex. The warnings follow, as free text with tabs between.
 constexpr string_view kVersion = "2";
 
 // A saved assignment with its two fields that are not plain values taken apart.
@@ -20,7 +19,7 @@ struct Flat {
 
 // The order of the fields, for reading and writing alike.
 template <typename Visitor>
-void for_each_field(Flat& flat, bool is_first_version, Visitor visit) {
+void for_each_field(Flat& flat, Visitor visit) {
   const auto all = [&](auto&... fields) { (visit(fields), ...); };
   SavedAssignment& r = flat.saved;
   all(r.visible, r.assigned, r.pci_order, flat.had_list, flat.list_before, r.before.pci_order);
@@ -28,9 +27,7 @@ void for_each_field(Flat& flat, bool is_first_version, Visitor visit) {
   all(r.assigned_by, r.parent_assigned_by, r.launcher_command, r.may_overlap, r.settings_digest);
   all(r.scope.host, r.scope.job, r.scope.step, r.id);
   all(r.lease.uuids, r.lease.share, r.lease.kind, r.lease.inode, r.lease.file_fd, r.lease.directory_fd);
-  if (!is_first_version)
-    all(r.view, r.pool_size, r.exclusive_ranks, r.means_to_share, r.rank.before, r.presumed_gpus,
-        r.nic_digest);
+  all(r.view, r.pool_size, r.exclusive_ranks, r.means_to_share, r.rank.before, r.presumed_gpus, r.nic_digest);
 }
 
 class FieldReader {
@@ -55,17 +52,11 @@ class FieldReader {
   bool is_whole_ = true;
 };
 
-Span<Diagnostic> parse_warnings(Arena& arena, string_view text, bool is_first_version) {
+Span<Diagnostic> parse_warnings(Arena& arena, string_view text) {
   List<Diagnostic> warnings(arena);
   while (!text.empty()) {
-    if (is_first_version) {
-      string_view line = take_until(text, '\t');
-      const string_view code = take_until(line, '|');
-      warnings.push({code, line});
-    } else {
-      warnings.push({take_until(text, '\t'), take_until(text, '\t'), take_until(text, '\t'),
-                     take_until(text, '\t') == "1"});
-    }
+    warnings.push({take_until(text, '\t'), take_until(text, '\t'), take_until(text, '\t'),
+                   take_until(text, '\t') == "1"});
   }
   return warnings;
 }
@@ -75,11 +66,9 @@ Span<Diagnostic> parse_warnings(Arena& arena, string_view text, bool is_first_ve
 std::optional<SavedAssignment> parse_saved(Arena& arena, string_view text) {
   FieldReader reader(text);
   string_view vendor_tag = reader.text();
-  const string_view version = take_digits(vendor_tag);
-  const bool is_first_version = version == "1";
-  if (!is_first_version && version != kVersion) return {};
+  if (take_digits(vendor_tag) != kVersion) return {};
   Flat flat{};
-  for_each_field(flat, is_first_version, [&]<typename Field>(Field& field) {
+  for_each_field(flat, [&]<typename Field>(Field& field) {
     if constexpr (std::is_same_v<Field, string_view>) {
       field = reader.text();
     } else {
@@ -88,16 +77,10 @@ std::optional<SavedAssignment> parse_saved(Arena& arena, string_view text) {
   });
   SavedAssignment& saved = flat.saved;
   saved.vendor_tag = vendor_tag;
-  if (is_first_version) {
-    const uint64_t count = parse_number(saved.assigned, 16).value_or(0);
-    if (count == 0 || count > static_cast<uint64_t>(count_entries(saved.visible))) return {};
-    saved.assigned = first_entries(saved.visible, static_cast<int>(count));
-    if (saved.assigned != saved.visible) saved.view = View::first;
-  }
   if (!reader.is_whole() || saved.assigned.empty() || !is_part_of(saved.assigned, saved.visible)) return {};
   saved.rank.launcher = &launcher_with_key(flat.launcher);
   if (flat.had_list) saved.before.text = flat.list_before;
-  saved.warnings = parse_warnings(arena, reader.rest(), is_first_version);
+  saved.warnings = parse_warnings(arena, reader.rest());
   return saved;
 }
 
@@ -105,7 +88,7 @@ string_view write_saved(Arena& arena, const SavedAssignment& saved) {
   Flat flat{saved, saved.rank.launcher->key, saved.before.text.has_value(), saved.before.text.value_or("")};
   TextBuilder text(arena);
   text << kVersion << saved.vendor_tag << ':';
-  for_each_field(flat, false, [&]<typename Field>(const Field& field) {
+  for_each_field(flat, [&]<typename Field>(const Field& field) {
     if constexpr (std::is_same_v<Field, string_view>) {
       text << field;
     } else if (field != Field{}) {

@@ -7,8 +7,6 @@ namespace gpushim {
 
 constexpr string_view kOwnPrefix = "GPUSHIM_";
 constexpr string_view kAssignmentVariable = "GPUSHIM_ASSIGNMENT";
-// What LOCAL_RANK was before --zero-rank, for as long as the process has no saved assignment.
-constexpr string_view kTrueRankVariable = "GPUSHIM_TRUE_LOCAL_RANK";
 // The gpushim command whose own defaults hold for this job.
 constexpr string_view kCommandVariable = "_GPUSHIM_COMMAND";
 // The names for which a [program] section of the site's file held in this process's parent.
@@ -23,8 +21,7 @@ constexpr string_view kLocalRank = "LOCAL_RANK";
 
 // Whether a GPUSHIM_ variable is gpushim's own, and no setting.
 constexpr bool is_internal_variable(string_view name) {
-  return name == kAssignmentVariable || name == kTrueRankVariable || name == kSimulatedRootVariable ||
-         name == kSimulatedCpusVariable;
+  return name == kAssignmentVariable || name == kSimulatedRootVariable || name == kSimulatedCpusVariable;
 }
 
 // A variable's value, or nothing when it is unset.

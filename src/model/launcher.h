@@ -1,4 +1,4 @@
-// What gpushim knows of a launcher. Each is one row of the table in table.cpp. Code elsewhere asks a row's
+// What gpushim knows of a launcher. Each is one row of known/launchers/table.cpp. Code elsewhere asks a row's
 // fields and functions, and never which launcher it has.
 #pragma once
 

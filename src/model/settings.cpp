@@ -141,17 +141,6 @@ constexpr SettingSpec kSpecs[] = {
      .accepts = "rank, only or first",
      .help = "What a rank sees: only its own GPUs (the default), the pool with its own at the position of "
              "its rank, or the pool with its own first"},
-    {.setting = Setting::zero_rank,
-     .variable = "GPUSHIM_ZERO_RANK",
-     .flag = "--zero-rank",
-     .placeholder = "0|1",
-     .keywords = kSwitch,
-     .parse = parse_switch,
-     .moves_ranks = true,
-     .when_bare = "1",
-     .accepts = "0 or 1",
-     .help = "Show the program LOCAL_RANK=0, which also makes every rank believe that it leads its node; "
-             "--view rank is safer"},
     {.setting = Setting::cpu_bind,
      .variable = "GPUSHIM_CPU_BIND",
      .flag = "--cpu-bind",

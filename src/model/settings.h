@@ -10,7 +10,6 @@
 
 namespace gpushim {
 
-// Add new ones at the end: saved assignments of earlier releases hold a digest that depends on these numbers.
 enum class Setting {
   policy,
   rank_var,
@@ -18,7 +17,6 @@ enum class Setting {
   gpus,
   map,
   view,
-  zero_rank,
   cpu_bind,
   share,
   min_free,
@@ -154,8 +152,6 @@ struct Settings {
   View view() const { return get<View>(Setting::view); }
   Unranked unranked() const { return get<Unranked>(Setting::unranked); }
   Stray stray() const { return get<Stray>(Setting::stray); }
-  // The view `rank` makes LOCAL_RANK the right device number, so it is never changed there.
-  bool zero_rank() const { return get<bool>(Setting::zero_rank) && view() != View::rank; }
   bool binds_cpus() const { return get<Nearness>(Setting::cpu_bind) == Nearness::closest; }
   bool picks_nics() const { return get<Nearness>(Setting::nic) == Nearness::closest; }
   bool logs(LogLevel level) const { return get<LogLevel>(Setting::log) >= level; }

@@ -1,8 +1,6 @@
-// What the policy knows of a maker of GPUs. Each is one row of the table in table.cpp. Code elsewhere in
-// src/policy and src/lease asks a row's fields and functions, and names no vendor's variable or library.
+// What gpushim knows of a maker of GPUs. Each is one row of known/vendors/table.cpp. Other code asks a row's fields and functions, and names no vendor's variable or library.
 //
-// The policy makes no system call, so the rest of a vendor is in the layers above: node/vendor_readers.h has
-// its discovery and its monitor, and a folder of src/interpose has its hooks.
+// What needs system calls is in the layers above: node/vendor_readers.h has a vendor's discovery and its monitor, and a folder of src/interpose has its hooks.
 #pragma once
 
 #include "model/pool.h"

@@ -19,7 +19,7 @@ def test_rank_variable_in_any_case(node):
 
 @pytest.mark.parametrize("value", ["", " ", '""', "\r"])
 def test_empty_means_unset(node, value):
-    names = ["POLICY", "RANK_VAR", "DEVICES", "GPUS", "MAP", "VIEW", "ZERO_RANK", "LOG", "SHARE", "WAIT"]
+    names = ["POLICY", "RANK_VAR", "DEVICES", "GPUS", "MAP", "VIEW", "MPS", "LOG", "SHARE", "WAIT"]
     result = node.client(env={**mpi_rank(1, 2), **{f"GPUSHIM_{name}": value for name in names}})
     assert (result.gpus, result.stderr) == ([1], "")
 
@@ -40,7 +40,7 @@ def test_empty_means_unset(node, value):
         ("MAP", "0", "for every rank"),
         ("MAP", "0,4", "count from 0"),
         ("VIEW", "all", "only or first"),
-        ("ZERO_RANK", "2", "0 or 1"),
+        ("MPS", "2", "0 or 1"),
         ("CPU_BIND", "near", "none or closest"),
         ("SHARE", "0,2", "0.2 or 1/3"),
         ("MIN_FREE", "8", "with its unit"),

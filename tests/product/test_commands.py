@@ -26,7 +26,7 @@ def test_help_and_version(node):
 def test_help_of_run_has_its_own_defaults(node):
     text = " ".join(node.gpushim("run", "--help-all").stdout.split())
     assert all(f"{default} by default" in text for default in ("lock", "rank", "forever"))
-    assert "(the default)" not in text.split("--view")[1].split("--zero-rank")[0] and "; 0 by default" not in text
+    assert "(the default)" not in text.split("--view")[1].split("--cpu-bind")[0] and "; 0 by default" not in text
 
 
 def test_help_and_readme_have_one_rule(node):
@@ -82,13 +82,13 @@ def test_flag_beats_variable_and_reaches_children(node):
     result = node.gpushim(
         "exec",
         "--devices=3,2",
-        "--zero-rank",
+        "--wait",
         "sh",
         "-c",
-        "echo $GPUSHIM_DEVICES $LOCAL_RANK $CUDA_VISIBLE_DEVICES",
+        "echo $GPUSHIM_DEVICES $GPUSHIM_WAIT $CUDA_VISIBLE_DEVICES",
         env=env,
     )
-    assert result.stdout == "3,2 0 3\n"
+    assert result.stdout == "3,2 forever 3\n"
 
 
 def test_exec_under_a_preload_that_has_bound_already(node):

@@ -6,7 +6,7 @@ import pytest
 from support.node import mpi_rank, own_lines, slurm_task
 from support.paths import PYTHON, build
 
-TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "GPUSHIM_ZERO_RANK": 0}
+TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "GPUSHIM_VIEW": "only"}
 
 
 def client():
@@ -206,10 +206,10 @@ def test_devices_by_uuid(node):
     assert placement(node, 2, {"GPUSHIM_DEVICES": f"{node.uuids[2].upper()},{node.uuids[1][:10]}"}) == ([[2], [1]], [])
 
 
-def test_zero_rank(node):
+def test_a_script_that_still_exports_zero_rank_is_not_refused(node):
     env = {**TORCHRUN, "LOCAL_RANK": 2, "LOCAL_WORLD_SIZE": 4, "GPUSHIM_ZERO_RANK": 1}
     result = node.run("sh", "-c", f"echo $LOCAL_RANK; {client()}", env=env, preload=True)
-    assert (result.stdout[:2], node.seen(result), result.stderr) == ("0\n", [[2]], "")
+    assert (result.stdout[:2], node.seen(result)) == ("2\n", [[2]]) and "is ignored" in result.stderr
 
 
 def test_info_gives_one_line_for_a_bind(node):

@@ -171,18 +171,6 @@ def test_policy_off_inside_a_rank_gives_the_pool_back(node):
     assert leased.stdout == "1,2\n"
 
 
-def test_zero_rank_gives_no_local_rank_to_a_process_without_one(node):
-    assert node.gpushim("exec", "--lock", "--zero-rank", "--", "printenv", "LOCAL_RANK").stdout == ""
-
-
-@pytest.mark.parametrize(("flags", "gpu"), [(["--wsl"], 1), (["--mig", "0:2"], 101), ([], 1)])
-def test_zero_rank_takes_effect_at_load_on_every_node(make_node, flags, gpu):
-    node = make_node(*flags)
-    env = {**torchrun_worker(1, 2), "GPUSHIM_ZERO_RANK": 1}
-    result = node.run("sh", "-c", f"echo $LOCAL_RANK; {client_command()}", env=env, preload=True)
-    assert (result.stdout[:2], node.seen(result), result.stderr) == ("0\n", [[gpu]], "")
-
-
 def test_a_launcher_inside_a_script_is_told_that_the_lease_is_too_small(node):
     mpirun = f"{need('mpirun.openmpi')} --oversubscribe -n 2"
     by_rank = f"sh -c '{client_command('init', 'retain:$OMPI_COMM_WORLD_LOCAL_RANK')}'"

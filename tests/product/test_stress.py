@@ -47,6 +47,15 @@ def test_nobody_waits_for_a_waiter_that_a_reservation_bars(make_node, public_bui
     node.gpushim("release", 0, check=True)
 
 
+def test_witness_catches_a_double_booked_hold(make_node, public_build):
+    broken = public_build.program("libgpushim_endless_holds.so")
+    roles = ("script-that-leaves", "script-that-becomes-a-job")
+    stress = Stress(make_node("--gpus", "8"), public_build.program("stress_holder"), [broken], SEED, True, roles)
+    counts = stress.run(24, 3000)
+    print(dict(counts))
+    assert counts["overbooked"] and counts["held"]
+
+
 def test_witness_catches_a_build_that_does_not_verify(make_node, public_build):
     broken = public_build.program("libgpushim_unverified.so")
     stress = Stress(make_node("--gpus", "8"), public_build.program("stress_holder"), [broken], SEED, wait=False)

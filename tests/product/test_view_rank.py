@@ -44,7 +44,7 @@ def test_ranks_that_select_by_number_land_where_the_map_says(node):
     ],
 )
 def test_under_other_launchers(node, rank):
-    result = node.client("init", "list", "environment", "retain:1", env={**rank, **MAPPED, "GPUSHIM_ZERO_RANK": 1})
+    result = node.client("init", "list", "environment", "retain:1", env={**rank, **MAPPED})
     assert (node.seen(result), result.stderr) == ([[2, 0, 3, 1], [0]], "")
     assert all(f"{name}={value}" in result.stdout.splitlines() for name, value in rank.items())
 

@@ -105,8 +105,8 @@ def run_torchrun(node, prefix, options=""):
 
 @pytest.mark.parametrize(
     ("prefix", "options"),
-    [("", ""), ("gpushim exec --zero-rank --", ""), ("gpushim exec --", "--virtual-local-rank")],
-    ids=["without", "zero-rank", "virtual-local-rank"],
+    [("", ""), ("gpushim exec --view rank --", ""), ("gpushim exec --", "--virtual-local-rank")],
+    ids=["without", "view rank", "virtual-local-rank"],
 )
 def test_each_worker_selects_its_own_gpu(double, prefix, options):
     result = run_torchrun(double, prefix, options)

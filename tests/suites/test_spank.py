@@ -129,8 +129,8 @@ def settings_of(slurm, text):
     [
         ("map=3,2,1,0,view=first", {"MAP": "3,2,1,0", "VIEW": "first"}),
         (
-            "Devices=0,2-3,LOCK,wait, CPU_Bind=Closest,--zero-rank,gpushim_log=error,",
-            {"DEVICES": "0,2-3", "POLICY": "lock", "WAIT": "forever", "CPU_BIND": "Closest", "ZERO_RANK": "1"}
+            "Devices=0,2-3,LOCK,wait, CPU_Bind=Closest,--mps,gpushim_log=error,",
+            {"DEVICES": "0,2-3", "POLICY": "lock", "WAIT": "forever", "CPU_BIND": "Closest", "MPS": "1"}
             | {"LOG": "error"},
         ),
         ("lock-dir='/a,b=$c %s',map=cyclic,map=block", {"LOCK_DIR": "/a,b=$c %s", "MAP": "block"}),

@@ -76,7 +76,6 @@ TEST(Settings, EachTakesAGoodValueAndNamesABadOne) {
       {Setting::gpus, "256", 256, "257"},
       {Setting::map, "3 2 1 0", static_cast<int>(Map::list), "GPU-8932"},
       {Setting::view, "first", static_cast<int>(View::first), "all"},
-      {Setting::zero_rank, "Yes", 1, "2"},
       {Setting::cpu_bind, "closest", static_cast<int>(Nearness::closest), "near"},
       {Setting::share, "1/3", kWholeGpu / 3, "0,2"},
       {Setting::min_free, "8G", int64_t{8} << 30, "8"},
@@ -176,16 +175,6 @@ TEST(SavedAssignment, SurvivesWritingAndNoTruncationPassesForIt) {
   EXPECT_EQ(std::tie(read.visible, read.assigned, read.rank.launcher, read.rank.number, read.id),
             std::tie(saved.visible, saved.assigned, saved.rank.launcher, saved.rank.number, saved.id));
   EXPECT_TRUE(std::ranges::equal(read.warnings, warnings));
-}
-
-TEST(SavedAssignment, ReadsVersion1) {
-  HeapArena arena;
-  const char* text = "1:2,0,1:1:1::::1:openmpi:RANK:2:3:openmpi=2/3:1::::f:ab:::cd:::::::overruled|one; two";
-  const SavedAssignment read = parse_saved(arena, text).value_or(SavedAssignment());
-  EXPECT_EQ(std::tuple(read.visible, read.assigned, read.rank.number, read.id),
-            std::tuple("2,0,1", "2", 2, 0xcd));
-  ASSERT_EQ(read.warnings.size(), 1U);
-  EXPECT_EQ(read.warnings[0].line(arena), "one; two");
 }
 
 TEST(Arena, StopsGrowingWhenMemoryRunsOut) {

@@ -38,7 +38,6 @@ TEST(Turns, Table) {
       {"an overdue waiter counts as holding none", {{1, 3 * kOne, 5, true}, {2, 0, 9}}, {0, 1}},
       {"but yields to one that was due before", {{1, 3 * kOne, 9, true}, {2, 0, 5}}, {1, 0}},
       {"and to its own user's earlier waiter", {{1, kOne, kLate}, {1, kOne, 5, true}, {2, 0, 9}}, {2, 0, 1}},
-      {"by arrival beside a release without turns", {{1, kOne, kLate}, {2, 0, 9}, {3, 0, 0}}, {0, 1, 2}},
   };
   for (const auto& row : cases) EXPECT_EQ(order_of_service(row.waiters), row.order) << row.name;
 }

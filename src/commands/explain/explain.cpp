@@ -114,7 +114,7 @@ Json to_json(const Binding& r, const Findings& findings) {
     gpus.push_back(gpu.to_json(position_in(r.effects.visible, gpu.spelling)));
   Json variables = Json::object();
   for (const Change& change : r.effects.changes) {
-    if (change.name != kAssignmentVariable && change.name != kTrueRankVariable)
+    if (change.name != kAssignmentVariable)
       variables[std::string(change.name)] = change.value ? Json(*change.value) : Json();
   }
   const auto rank = winning_rank(r);

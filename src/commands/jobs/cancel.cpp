@@ -75,12 +75,7 @@ Candidates named_by(const Candidates& all, const std::string& word, bool also_ru
   return others;
 }
 
-// A waiter of release 0.1 does not look at its ticket, so it is told as a user would tell it.
 long cancel_waiter(const lease::Directory& directory, const WaiterReport& waiter) {
-  if (waiter.is_of_first_release)
-    return owner_of(waiter.details.pid) == waiter.uid && waiter.details.pid_namespace == pid_namespace()
-               ? sys::call(SYS_kill, waiter.details.pid, SIGTERM)
-               : -EPERM;
   const sys::Fd home = lease::open_line(directory.fd(), waiter.line.empty() ? "." : waiter.line.c_str());
   return lease::cancel_ticket(home.get(), waiter.ticket);
 }
@@ -94,7 +89,7 @@ Words cancel_waiters(const lease::Directory& directory, const std::vector<Waiter
     const std::string id = shown_id(lease::id_of(waiter->ticket), waiter->details);
     if (!chosen.contains(id) || chosen.at(id).waiter != &*waiter) continue;
     const long error = cancel_waiter(directory, *waiter);
-    if (error != 0 && error != -ENOENT && error != -ESRCH)
+    if (error != 0 && error != -ENOENT)
       throw Failure(
           fmt::format("cannot cancel {}: {}; end its process instead", id, describe_error(error).view()));
     if (error == 0) cancelled.push_back(id);

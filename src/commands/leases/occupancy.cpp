@@ -136,7 +136,6 @@ void add_waiters(Arena& arena, int directory, const std::string& line, Span<Pool
     if (!ticket.alive() || lease::is_cancelled(status)) continue;
     WaiterReport waiter{name,
                         line,
-                        lease::turn_of(ticket.fd()).since == 0,
                         status.st_uid,
                         name_of_owner(ticket.owner(arena), ticket.details(arena)),
                         ticket.details(arena),

@@ -45,7 +45,6 @@ struct GpuReport {
 struct WaiterReport {
   lease::TicketName ticket;
   std::string line;  // the directory that has the ticket; empty for the lease directory itself
-  bool is_of_first_release;
   uid_t uid;
   std::string user;
   lease::Details details;

@@ -35,7 +35,7 @@ struct Assignment {
   bool is_assigned() const { return outcome == Outcome::assigned; }
 };
 
-// Whether the assignment has to come from the lease directory. leasing/job_lease.h makes it then.
+// Whether the assignment has to come from the lease directory. lease_gpus() makes it then.
 bool wants_lease(const Facts& facts);
 // Every other assignment. Under --map closest it may wait, through `leases`, for the launch's other ranks.
 Assignment assign(Arena& arena, const Facts& facts, Leases& leases);

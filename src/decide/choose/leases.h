@@ -1,4 +1,4 @@
-// The lease directory, as the policy sees it.
+// The lease directory, as src/decide sees it.
 #pragma once
 
 #include "decide/choose/assignment.h"

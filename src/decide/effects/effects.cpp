@@ -14,33 +14,6 @@
 namespace gpushim {
 namespace {
 
-// A process with no rank gets no LOCAL_RANK: Lightning would take it for a worker, and wait for its peers.
-bool zeroes_local_rank(const Facts& facts) {
-  const Plan& plan = facts.plan;
-  const bool has_rank =
-      plan.rank || (plan.saved && plan.saved->has_rank) || parse_int(facts.context.environment[kLocalRank]);
-  return facts.settings.zero_rank() && has_rank && !facts.context.program.is_launcher;
-}
-
-// Python and shells copy LOCAL_RANK as they start, so it is changed at load even if the GPU is chosen only at
-// cuInit. The true rank is put aside until then.
-void set_local_rank(const Facts& facts, const Assignment& assignment, List<Change>& changes) {
-  const Environment& environment = facts.context.environment;
-  constexpr string_view kNoRank = "-1";
-  const Value true_rank = environment.find(kTrueRankVariable);
-  const bool is_pending = assignment.outcome == Outcome::needs_driver ||
-                          (assignment.outcome == Outcome::deferred && facts.plan.rank);
-  const bool zeroes = zeroes_local_rank(facts) && (assignment.is_assigned() || is_pending);
-  const string_view now = environment[kLocalRank];
-  if (zeroes) changes.push({kLocalRank, "0"});
-  if (zeroes && is_pending) {
-    if (now != "0") changes.push({kTrueRankVariable, now.empty() ? kNoRank : now});
-  } else if (true_rank && assignment.outcome != Outcome::refused) {
-    if (!zeroes && now == "0") changes.push({kLocalRank, true_rank == kNoRank ? Value() : true_rank});
-    changes.push({kTrueRankVariable, {}});
-  }
-}
-
 AssignedBy assigned_by(const Facts& facts) {
   const Plan& plan = facts.plan;
   if (plan.action == Action::lease) return AssignedBy::lease;
@@ -67,7 +40,7 @@ SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& a
       .parent_assigned_by = plan.parent_assigned_by,
       .has_rank = plan.rank.has_value(),
       .rank = plan.rank.value_or(Rank()),
-      .ranks_seen = list_ranks_seen(arena, plan.rank_variables, zeroes_local_rank(facts)),
+      .ranks_seen = list_ranks_seen(arena, plan.rank_variables),
       .launcher_command = program.is_launcher ? program.name : "",
       .settings_digest = facts.settings.placement_digest(),
       .may_overlap = assignment.may_overlap,
@@ -253,7 +226,6 @@ Effects make_effects(Arena& arena, const Facts& facts, const Assignment& assignm
     if (plan.restores_list) vendor.write_list(arena, facts.context, plan.pool.list, changes);
     if (plan.drops_saved) changes.push({kAssignmentVariable, {}});
   }
-  set_local_rank(facts, assignment, changes);
   if (settings.program_names != environment[kProgramNamesVariable])
     changes.push({kProgramNamesVariable, settings.program_names});
   set_up(arena, facts, effects, changes, due);

@@ -80,9 +80,7 @@ List<RankVariable> find_rank_variables(Arena& arena, const Environment& environm
     });
   };
   for (const Launcher& launcher : launchers()) {
-    string_view value = environment[launcher.rank_variable];
-    if (value == "0" && launcher.rank_variable == kLocalRank && environment.has(kTrueRankVariable))
-      value = environment[kTrueRankVariable] == "-1" ? "" : environment[kTrueRankVariable];
+    const string_view value = environment[launcher.rank_variable];
     if (value.empty() || is_listed(launcher.rank_variable)) continue;
     if (launcher.marker_variable.empty() || environment.has(launcher.marker_variable))
       found.push({{&launcher, launcher.rank_variable}, value});
@@ -159,15 +157,12 @@ void classify_saved(Arena& arena, const Context& context, const Evidence& eviden
   if (inherited.list_restored) inherited.list = saved.before;
 }
 
-bool is_fresh(const Rank& rank, const Context& context, const Settings& settings,
-              const Inheritance& inherited) {
+bool is_fresh(const Rank& rank, const Context& context, const Inheritance& inherited) {
   if (!inherited.is_valid()) return true;
   const SavedAssignment& saved = inherited.saved;
   const Launcher& launcher = *rank.launcher;
-  // Scripts copy their rank into LOCAL_RANK, and --zero-rank sets it to 0.
-  const bool is_echo =
-      (saved.has_rank && rank.number == saved.rank.number) || (rank.number == 0 && settings.zero_rank());
-  if (launcher.is_set_by_scripts && is_echo) return false;
+  // Scripts copy their rank into LOCAL_RANK.
+  if (launcher.is_set_by_scripts && saved.has_rank && rank.number == saved.rank.number) return false;
   // An inner launcher of the same kind may hand out the very numbers that it was started with.
   if (!context.program.is_launcher && has_word(launcher.programs, saved.launcher_command)) return true;
   if (launcher.numbers_each_step_anew && inherited.scope.step != saved.scope.step) return true;
@@ -183,7 +178,7 @@ void classify_rank(Arena& arena, const Context& context, const Settings& setting
   RankVariable* innermost = nullptr;
   for (RankVariable& variable : variables) {
     if (!variable.is_rank || !variable.is_live) continue;
-    if (!is_fresh(variable.rank, context, settings, inherited)) {
+    if (!is_fresh(variable.rank, context, inherited)) {
       variable.ignored_because = "the inherited assignment has accounted for it";
     } else if (variable.rank.size == 1 && variable.rank.before == 0 && !alone_counts) {
       variable.ignored_because = "it is alone on this node";
@@ -219,13 +214,10 @@ Inheritance classify(Arena& arena, const Context& context, const Evidence& evide
   return inherited;
 }
 
-string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables, bool local_rank_zeroed) {
+string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables) {
   TextBuilder seen(arena);
   for (const RankVariable& variable : variables) {
-    if (!variable.is_rank) continue;
-    Rank rank = variable.rank;
-    if (local_rank_zeroed && rank.variable == kLocalRank) rank.number = 0;
-    seen.separate(",") << signature(rank);
+    if (variable.is_rank) seen.separate(",") << signature(variable.rank);
   }
   return seen;
 }

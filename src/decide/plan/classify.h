@@ -10,6 +10,6 @@ Inheritance classify(Arena& arena, const Context& context, const Evidence& evide
                      const Settings& settings);
 
 // The ranks of a process, as its saved assignment lists them.
-string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables, bool local_rank_zeroed);
+string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables);
 
 }  // namespace gpushim

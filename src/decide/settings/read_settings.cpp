@@ -85,7 +85,7 @@ Settings read_settings(Arena& arena, const Context& context) {
                     {spec.flag, settings.text(setting), context.vendor->name, spec.variable}));
     value_of(spec) = {.number = spec.built_in};
   }
-  // Earlier releases took any text here, so this cannot be an error.
+  // Stored site files have such values, and must still open.
   if (const string_view foreign = find_foreign_pattern(settings.text(Setting::exempt)); !foreign.empty()) {
     const int line = settings[Setting::exempt].line;
     const string_view origin =

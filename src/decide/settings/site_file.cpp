@@ -142,6 +142,8 @@ class Reader {
     const string_view rest = trim(skip(item, typed.size()));
     const bool has_separator = has_prefix(rest, "=") || has_prefix(rest, ":");
     const string_view name = clean_value(typed);
+    // The file's format has this name, but the setting is gone.
+    if (plain_name(name).view() == "zero-rank") return {};
     if (may_be_of_later_release(name)) {
       if (holds_) warnings_.push(diagnose(arena_, msg::kUnknownToRelease, {origin, name}));
       return {};

@@ -100,8 +100,7 @@ int update_now(void* /*unused*/) {
 
   const Environment environment = current_environment();
   sys::Scratch arena;
-  List<string_view> names(
-      arena, {{kAssignmentVariable, kTrueRankVariable, kLocalRank, kUcxDevices, kCrayNicPolicy}});
+  List<string_view> names(arena, {{kAssignmentVariable, kUcxDevices, kCrayNicPolicy}});
   for (const Vendor* vendor : vendors()) {
     for (string_view rest = vendor->variables; !rest.empty();) names.push(take_until(rest, ' '));
   }

@@ -8,10 +8,6 @@ namespace gpushim {
 // no better than the priority of the same user's previous waiter, which keeps each user's waiters in order.
 // Ties go to the earlier arrival.
 Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own) {
-  // A waiter of an earlier release yields only to those who arrived before it. Any other order could have two
-  // waiters yield to each other.
-  const bool by_arrival =
-      std::any_of(waiters.begin(), waiters.end(), [](const Waiter& waiter) { return waiter.due_since == 0; });
   struct Priority {  // lower goes first
     uint64_t held = 0;
     int64_t due_since = 0;
@@ -21,8 +17,7 @@ Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own) {
   List<Priority> priorities(arena);
   for (int i = 0; i < count_of(waiters); ++i) {
     const Waiter& waiter = waiters[i];
-    Priority priority =
-        by_arrival ? Priority() : Priority{waiter.is_overdue ? 0 : waiter.held, waiter.due_since};
+    Priority priority{waiter.is_overdue ? 0 : waiter.held, waiter.due_since};
     int earlier = count_of(priorities) - 1;
     while (earlier >= 0 && waiters[earlier].user != waiter.user) --earlier;
     if (earlier >= 0) priority = std::max(priority, priorities[earlier]);

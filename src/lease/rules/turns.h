@@ -8,15 +8,15 @@ namespace gpushim {
 // Since when a waiter has been due a GPU, which decides between users who hold equally many.
 struct TurnMark {
   static constexpr int64_t kNotYet = int64_t{1} << 60;  // its user has a GPU now
-  int64_t since = 0;        // Unix time, in microseconds; 0 on the ticket of a release that took no turns
-  bool is_overdue = false;  // it wants several GPUs, and has been passed once
+  int64_t since = 0;                                    // Unix time, in microseconds
+  bool is_overdue = false;                              // it wants several GPUs, and has been passed once
   bool operator==(const TurnMark&) const = default;
 };
 
 struct Waiter {
   uint32_t user = 0;
   uint64_t held = 0;        // by that user, in the units of kWholeGpu
-  int64_t due_since = 0;    // 0 for a waiter of a release that took no turns
+  int64_t due_since = 0;    // as in TurnMark
   bool is_overdue = false;  // it wants several GPUs, and has been passed once
 };
 
