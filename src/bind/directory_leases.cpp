@@ -2,7 +2,7 @@
 
 #include "lease/claims/holds.h"
 #include "lease/claims/usage.h"
-#include "lease/launches/rendezvous_file.h"
+#include "lease/launches/launch_log.h"
 #include "lease/link_file.h"
 #include "lease/taking.h"
 

@@ -18,8 +18,8 @@ add_executable(commands
   containers/cdi.cpp containers/container.cpp containers/hand_in.cpp containers/injection.cpp
   containers/job_variables.cpp
   doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp
-  doctor/elf_file.cpp doctor/init_errors.cpp doctor/job_checks.cpp doctor/library_search.cpp doctor/plugin_checks.cpp
-  doctor/program_checks.cpp doctor/setup_checks.cpp doctor/visibility_checks.cpp
+  doctor/elf_file.cpp doctor/job_checks.cpp doctor/library_search.cpp doctor/plugin_checks.cpp doctor/program_checks.cpp
+  doctor/setup_checks.cpp doctor/visibility_checks.cpp
   explain/explain.cpp explain/explain_node.cpp explain/gpu_row.cpp explain/probe.cpp
   jobs/cancel.cpp jobs/detached.cpp jobs/family.cpp jobs/follow.cpp jobs/foreground.cpp jobs/jobs.cpp
   jobs/mps_keeper.cpp jobs/records.cpp jobs/supervisor.cpp

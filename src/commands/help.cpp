@@ -1,4 +1,5 @@
-#include "commands/help.h"
+// What --help and --help-all print.
+#include "commands/common/commands.h"
 
 #include <fmt/format.h>
 

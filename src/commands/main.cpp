@@ -9,7 +9,6 @@
 #include "commands/common/output.h"
 #include "commands/common/self.h"
 #include "commands/common/user_database.h"
-#include "commands/help.h"
 #include "commands/jobs/supervisor.h"
 #include "exec/exec.h"
 #include "exec/flags.h"

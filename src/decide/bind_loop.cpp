@@ -5,7 +5,7 @@
 
 #include "base/catalogue.h"
 #include "decide/check/learning.h"
-#include "decide/choose/job_lease.h"
+#include "decide/choose/assignment.h"
 #include "decide/settings/site_file.h"
 
 namespace gpushim {

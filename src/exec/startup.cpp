@@ -10,7 +10,6 @@
 #include "base/print.h"
 #include "base/sys.h"
 #include "bind/apply.h"
-#include "bind/directory_leases.h"
 #include "bind/environ.h"
 #include "bind/mps_client.h"
 #include "exec/exit_codes.h"

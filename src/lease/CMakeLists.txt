@@ -5,5 +5,5 @@ add_guest_library(lease USES node SOURCES
   claims/usage.cpp
   files/directory.cpp files/format.cpp files/locked_file.cpp
   launches/launch_file.cpp launches/launch_log.cpp launches/rendezvous_file.cpp
-  queue/interruption.cpp queue/line.cpp queue/ticket.cpp queue/watch.cpp
+  queue/interruption.cpp queue/line.cpp queue/ticket.cpp
   rules/connected_set.cpp rules/lease_choice.cpp rules/promises.cpp rules/turns.cpp)

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "lease/claims/lease.h"
-#include "lease/read_promises.h"
+#include "lease/claims/ledger.h"
+#include "lease/files/directory.h"
+#include "lease/queue/ticket.h"
+#include "lease/rules/promises.h"
 
 namespace gpushim::lease {
 
@@ -80,5 +83,9 @@ class Attempt {
   Span<Promise> promises_;
   Span<int> positions_;
 };
+
+// `ledger` has all the directory's claims. Without a ticket of its own, a request comes after every waiter.
+Span<Promise> read_promises(Arena& arena, const Directory& directory, const LeaseRequest& request,
+                            const Ledger& ledger, const TicketName& own, Sweeper* sweeper);
 
 }  // namespace gpushim::lease

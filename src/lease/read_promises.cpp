@@ -1,4 +1,5 @@
-#include "lease/read_promises.h"
+// Reads what the waiters who go first must be left. lease/rules/promises.h has the rules.
+#include "lease/attempt.h"
 
 #include "lease/rules/turns.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/catalogue.h"
 #include "lease/claims/obstacles.h"
-#include "lease/waiting.h"
 
 namespace gpushim::lease {
 namespace {

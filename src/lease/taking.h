@@ -25,4 +25,7 @@ Grant conclude(Arena& arena, const Directory& directory, const LeaseRequest& req
 // `error` is a negated errno.
 Grant cannot_store(Arena& arena, const Directory& directory, long error);
 
+// Takes the lease at once if it can, and else waits for as long as the request allows.
+Grant take_or_wait(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease& lease);
+
 }  // namespace gpushim::lease

@@ -1,15 +1,55 @@
-#include "lease/waiting.h"
+// Queues for a lease.
+#include "lease/taking.h"
 
 #include <algorithm>
 
+#include <sys/inotify.h>
 #include "lease/claims/holds.h"
+#include "lease/files/directory.h"
 #include "lease/progress.h"
 #include "lease/queue/interruption.h"
 #include "lease/queue/line.h"
-#include "lease/queue/watch.h"
 
 namespace gpushim::lease {
 namespace {
+
+// Tells the first waiter of a line when a lease or a ticket may have ended.
+// Closing it takes the kernel several milliseconds, so a waiter makes one only once it has waited for a
+// while.
+class Watch {
+ public:
+  explicit Watch(const Directory& directory);
+
+  // Readable after a change. It is negative when the user has run out of inotify instances.
+  int fd() const { return events_.get(); }
+  // Returns whether any of the changes concerns leases.
+  bool read_changes() const;
+
+ private:
+  sys::Fd events_;
+};
+
+Watch::Watch(const Directory& directory)
+    : events_(sys::above_standard_streams(sys::Fd(sys::call(SYS_inotify_init1, IN_CLOEXEC | IN_NONBLOCK)))) {
+  sys::Scratch arena;
+  // Holders have their files open for writing, and those who only look do not.
+  if (sys::call(SYS_inotify_add_watch, events_.get(), arena.concat(directory.path).data(),
+                IN_CLOSE_WRITE | IN_DELETE | IN_MOVED_FROM) < 0)
+    events_ = sys::Fd();
+}
+
+bool Watch::read_changes() const {
+  alignas(inotify_event) char buffer[1024];
+  bool is_relevant = false;
+  const long length = sys::call(SYS_read, events_.get(), buffer, sizeof buffer);
+  for (long offset = 0; offset < length;) {
+    const auto* event = reinterpret_cast<const inotify_event*>(buffer + offset);
+    is_relevant |=
+        event->len == 0 || has_prefix(event->name, kPrefix) || has_prefix(event->name, kLegacyPrefix);
+    offset += static_cast<long>(sizeof(inotify_event) + event->len);
+  }
+  return is_relevant;
+}
 
 // inotify reports a holder's death a moment before its locks are gone, so a change is followed by several
 // looks, at growing intervals. So is becoming the first of a line, because in a sweep of short jobs the next

@@ -1,7 +1,6 @@
 #include "node/lineage.h"
 
 #include "known/launchers/table.h"
-#include "known/rank_origin.h"
 #include "model/launcher.h"
 #include "node/system/process.h"
 

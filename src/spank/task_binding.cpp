@@ -7,7 +7,6 @@
 #include "base/catalogue.h"
 #include "base/print.h"
 #include "bind/directory_leases.h"
-#include "decide/bind_loop.h"
 #include "decide/effects/collisions.h"
 #include "model/vendor.h"
 #include "node/observe.h"

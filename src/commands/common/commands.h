@@ -106,4 +106,8 @@ struct SimulateOptions {
 };
 int run_simulate(const SimulateOptions& options);
 
+std::string format_overview(const std::vector<CommandHelp>& commands);
+// Unless `in_full`, it has only the command's common flags, and fits a screen.
+std::string format_help(const CommandHelp& command, bool in_full);
+
 }  // namespace gpushim::cli

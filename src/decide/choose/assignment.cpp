@@ -1,7 +1,6 @@
 #include "decide/choose/assignment.h"
 
 #include "base/catalogue.h"
-#include "decide/choose/rank_assignment.h"
 #include "model/vendor.h"
 
 namespace gpushim {

@@ -43,4 +43,12 @@ Assignment assign(Arena& arena, const Facts& facts, Leases& leases);
 // For a request of more GPUs than the pool has.
 Diagnostic too_few_gpus(Arena& arena, const Facts& facts, int wanted);
 
+// wants_lease(facts) must hold.
+Assignment lease_gpus(Arena& arena, const Facts& facts, Leases& leases);
+// For an assignment with an inherited lease. The result is a refusal if that has ended and its GPU is taken.
+Assignment rejoin_lease(Arena& arena, const Facts& facts, Leases& leases, Assignment assignment);
+
+// The plan's action must be Action::place, and the pool must not have stopped.
+Assignment place_by_rank(Arena& arena, const Facts& facts, const Rank& rank, Leases& leases);
+
 }  // namespace gpushim

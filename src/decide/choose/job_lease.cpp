@@ -1,8 +1,10 @@
-#include "decide/choose/job_lease.h"
+// Assignments that involve the lease directory. This is where settings become a request for a lease.
+#include "decide/choose/assignment.h"
 
 #include <cassert>
 
 #include "base/catalogue.h"
+#include "decide/choose/leases.h"
 #include "decide/choose/views.h"
 #include "known/schedulers/allocation.h"
 #include "model/quantities.h"

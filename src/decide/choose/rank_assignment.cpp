@@ -1,4 +1,5 @@
-#include "decide/choose/rank_assignment.h"
+// The assignment of a process that has a rank.
+#include "decide/choose/assignment.h"
 
 #include "base/catalogue.h"
 #include "decide/choose/closest.h"

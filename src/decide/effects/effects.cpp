@@ -5,7 +5,7 @@
 #include "base/catalogue.h"
 #include "decide/choose/nic_choice.h"
 #include "decide/effects/collisions.h"
-#include "decide/plan/classify.h"
+#include "decide/plan/rules.h"
 #include "known/launchers/table.h"
 #include "known/saved_text.h"
 #include "known/schedulers/allocation.h"

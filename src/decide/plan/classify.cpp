@@ -1,4 +1,5 @@
-#include "decide/plan/classify.h"
+// Classifies what a process has inherited. The table in rules.h then says what to do about it.
+#include "decide/plan/rules.h"
 
 #include "base/catalogue.h"
 #include "known/launchers/table.h"

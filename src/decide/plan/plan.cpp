@@ -2,8 +2,6 @@
 
 #include <cassert>
 
-#include "decide/plan/classify.h"
-#include "decide/pool/make_pool.h"
 #include "decide/pool/program_override.h"
 #include "known/launchers/table.h"
 #include "known/programs/model_servers.h"

@@ -1,6 +1,8 @@
 // The ordered table that maps what a process inherited and its settings to an action.
 #pragma once
 
+#include "model/evidence.h"
+#include "model/inheritance.h"
 #include "model/rule.h"
 
 namespace gpushim {
@@ -22,5 +24,11 @@ struct RuleGroup {
 // The whole table, with the launchers' own rules in their places. The first rule that applies decides, and
 // the last one always applies.
 Span<RuleGroup> rule_groups(Arena& arena);
+
+Inheritance classify(Arena& arena, const Context& context, const Evidence& evidence,
+                     const Settings& settings);
+
+// The ranks of a process, as its saved assignment lists them.
+string_view list_ranks_seen(Arena& arena, Span<RankVariable> variables);
 
 }  // namespace gpushim

@@ -1,7 +1,7 @@
 // The driver functions that gpushim stands in front of.
 #pragma once
 
-#include "interpose/nvidia/memory_hooks.h"
+#include "base/text.h"
 
 namespace gpushim {
 
@@ -13,9 +13,17 @@ const Hook* hook_named(const char* name);
 bool is_in_driver(const void* address);
 // What to hand a program in place of the driver's `function`.
 void* substitute(const Hook& hook, void* function);
-void* substitute(Wrap wrap, void* function);
 // For a handle in which the driver has been found. If dlmopen made it, gpushim could not find that driver by
 // name.
 void notice_isolated_driver(void* handle);
+
+// Turns one of the driver's functions into what a program is handed in its place. Uses the dynamic loader.
+using Wrap = void* (*)(void* function, void* library);
+
+// Null for any other function, and for all of them in a job without a limit.
+Wrap memory_hook_named(string_view exported_name);
+// The same for what cuGetProcAddress is asked.
+Wrap memory_hook_for_request(string_view name, int version);
+void* substitute(Wrap wrap, void* function);
 
 }  // namespace gpushim

@@ -1,4 +1,5 @@
-#include "interpose/nvidia/memory_hooks.h"
+// The driver's calls that allocate, free and report device memory. They are hooked only under --memory.
+#include "interpose/nvidia/hooks.h"
 
 #include <atomic>
 

@@ -5,7 +5,6 @@
 #include "known/launchers/ray.h"
 #include "known/launchers/spark.h"
 #include "known/schedulers/slurm.h"
-#include "model/launcher.h"
 
 namespace gpushim {
 namespace {

@@ -1,7 +1,9 @@
 // The file in which the ranks of one launch write down the GPUs that they use. No rank waits for another.
 #pragma once
 
+#include "lease/files/directory.h"
 #include "lease/launches/launch_file.h"
+#include "model/rendezvous.h"
 #include "model/saved_assignment.h"
 
 namespace gpushim::lease {
@@ -40,5 +42,9 @@ class LaunchLog {
   uint64_t assignment_;
   LaunchFile file_;
 };
+
+// Waits until all the ranks have arrived, and for a second at most. A rank that has been here before keeps
+// the CPUs that it came with then.
+Rendezvous meet(Arena& arena, const Directory& directory, const Arrival& arrival);
 
 }  // namespace gpushim::lease

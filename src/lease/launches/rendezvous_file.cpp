@@ -1,7 +1,8 @@
+// The file in which the ranks of one launch tell each other their CPUs.
 // Each rank appends "RANK SIZE CPUS". The first to see every rank there, or to run out of patience, appends
 // "end". Whether a rank was on time is then a matter of the file's order and not of anyone's clock, so no two
 // ranks can disagree about it.
-#include "lease/launches/rendezvous_file.h"
+#include "lease/launches/launch_log.h"
 
 #include "lease/launches/launch_file.h"
 #include "node/lineage.h"

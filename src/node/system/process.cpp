@@ -1,6 +1,5 @@
 #include "node/system/process.h"
 
-#include "base/sys.h"
 #include "known/launchers/table.h"
 
 namespace gpushim {
