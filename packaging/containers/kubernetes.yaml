@@ -18,7 +18,7 @@ spec:
   containers:
     - name: train
       image: my-image
-      command: ["/gpushim/bin/gpushim", "exec", "--view", "rank", "--"]
+      command: ["/gpushim/bin/gpushim", "exec", "--"]
       args: ["torchrun", "--nproc-per-node", "4", "train.py"]
       resources:
         limits:

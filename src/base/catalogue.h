@@ -110,9 +110,6 @@ inline constexpr Message kRanksCannotMeet{"setting-not-applied",
 inline constexpr Message kRankLeasesItsOwn{"setting-not-applied",
     "{} {} has no effect on ranks that each lease their own GPUs",
     "put the lease in front of the launcher, or drop --lock (GPUSHIM_POLICY=lock)"};
-inline constexpr Message kWorkersSeeOneGpu{"local-rank-is-no-device",
-    "each worker sees its own GPU as cuda:0, so set_device(LOCAL_RANK) fails with 'invalid device ordinal'",
-    "if the script does that, add --view rank (GPUSHIM_VIEW=rank; 'only' silences this)"};
 inline constexpr Message kDeviceBeyondView{"local-rank-is-no-device",
     "rank {} asked for device {}, but it sees only its own {} GPU(s), from device 0",
     "for a program that numbers the devices itself, add --view rank (GPUSHIM_VIEW=rank)"};

@@ -85,9 +85,6 @@ void define_run(CLI::App& command, Options& options) {
          "How many GPUs the job gets. By default, as many as the command line of torchrun, mpirun, vLLM or "
          "their like asks for, and else 1");
   reword(command, "--policy", "How the GPUs are chosen; lock by default, which leases them");
-  reword(command, "--view",
-         "What the job's ranks see; rank by default, which is all its GPUs, so that set_device(LOCAL_RANK) "
-         "works");
   reword(command, "--wait", "How long to queue; forever by default, and 0 fails at once");
 }
 

@@ -95,8 +95,8 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
   if (name == "run") {
     // To lease is what `run` means, so unlike its defaults this gives way to nothing but its own flag.
     set_variable(arena, Setting::policy, name, "lock");
-    setenv(kCommandVariable.data(), name.data(), 1);
   }
+  setenv(kCommandVariable.data(), name.data(), name == "run" ? 1 : 0);
   ExecFlags flags;
   for (; *arguments != nullptr && (*arguments)[0] == '-'; ++arguments) {
     const string_view word = *arguments;

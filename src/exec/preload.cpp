@@ -54,7 +54,8 @@ Diagnostic add_library(Arena& arena, List<Change>& changes, string_view name) {
 Result<Span<Change>> changes_to_preload(Arena& arena, const Target& target) {
   List<Change> changes(arena);
   Diagnostic error = target.rejects_preload ? Diagnostic() : add_library(arena, changes, kLibraryName);
-  if (!error && target.shared_asan)
+  // The library gives this option too, but a program's own defaults would hide that.
+  if (!error && !has_part(current_environment()["ASAN_OPTIONS"], "verify_asan_link_order"))
     error = insert_entry(arena, changes, "ASAN_OPTIONS", 0, "verify_asan_link_order=0");
   if (error) return error;
   return Span<Change>(changes);

@@ -32,6 +32,12 @@ extern "C" __attribute__((visibility("default"))) void __gmon_start__() {
   gpushim::session::before_constructors();
 }
 
+// A program built with GCC's shared AddressSanitizer refuses to start under any preload, unless it has this
+// option. NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}
+
 extern "C" void gpushim_helper_main() {
   const gpushim::session::Reentry keeps_hooks_idle;
   gpushim::sys::call(SYS_exit_group, gpushim::print_driver_order());

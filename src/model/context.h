@@ -52,6 +52,7 @@ struct Context {
   bool may_ask_driver = false;  // through the monitor or a helper process
   bool in_library = false;      // so gpushim will see what the driver shows once it has started
   bool is_late = false;         // the driver has started already, and has read its list
+  bool is_ambient = false;      // the site has brought the library, and the user has not asked for it
   bool has_bound = false;  // the saved assignment is from this process's own cuInit, and not from a parent
   bool sizes_job = false;  // `gpushim run`: a lease is as large as the launcher's command line asks
   bool reports_identity = false;  // the caller is told the GPUs' UUIDs, so every card is checked
@@ -62,7 +63,9 @@ struct Context {
   int parent_pid = 0;
   uint64_t fresh_id = 0;  // random, for a new assignment
   SlurmTask slurm_task = SlurmTask::program;
-  Lineage lineage = {};  // only where several launchers' variables are set
+  Lineage lineage = {};              // only where several launchers' variables are set
+  Span<string_view> libraries = {};  // the file names of those that are loaded; known only in the library
+  int free_port = 0;                 // of TCP; known only in a launcher under `gpushim run`
   // These two are known only in a launcher, and the first in front of one too.
   string_view executable = {};  // the name of the file that is running
   string_view library = {};     // the absolute path of libgpushim.so

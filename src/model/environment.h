@@ -7,7 +7,7 @@ namespace gpushim {
 
 constexpr string_view kOwnPrefix = "GPUSHIM_";
 constexpr string_view kAssignmentVariable = "GPUSHIM_ASSIGNMENT";
-// The gpushim command whose own defaults hold for this job.
+// The gpushim command that started this job, and whose own defaults hold for it.
 constexpr string_view kCommandVariable = "_GPUSHIM_COMMAND";
 // The names for which a [program] section of the site's file held in this process's parent.
 constexpr string_view kProgramNamesVariable = "_GPUSHIM_PROGRAM";

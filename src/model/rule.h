@@ -10,6 +10,7 @@ namespace gpushim {
 enum class Action {
   refuse,
   skip,   // leave the process alone
+  watch,  // the same, but report ranks that pile up
   defer,  // it is too early for the rule's own action
   keep,   // the inherited assignment stands
   adopt,  // a scheduler has chosen already, so the whole pool is the assignment

@@ -131,7 +131,8 @@ constexpr SettingSpec kSpecs[] = {
      .takes_list = true,
      .moves_ranks = true,
      .accepts = "block, cyclic, closest, or pool positions such as 3,2,1,0",
-     .help = "Which rank gets which GPU; block by default. In a list, - is a rank that gets none"},
+     .help = "Which rank gets which GPU; by default closest for pinned ranks, and else block. In a list, - "
+             "is a rank that gets none"},
     {.setting = Setting::view,
      .variable = "GPUSHIM_VIEW",
      .flag = "--view",
@@ -139,8 +140,8 @@ constexpr SettingSpec kSpecs[] = {
      .keywords = kViews,
      .moves_ranks = true,
      .accepts = "rank, only or first",
-     .help = "What a rank sees: only its own GPUs (the default), the pool with its own at the position of "
-             "its rank, or the pool with its own first"},
+     .help = "What a rank sees: only its own GPUs, the pool with its own at the position of "
+             "its rank, or the pool with its own first. By default, what its launcher and program need"},
     {.setting = Setting::cpu_bind,
      .variable = "GPUSHIM_CPU_BIND",
      .flag = "--cpu-bind",
@@ -283,6 +284,14 @@ bool Settings::asks_for_lease() const {
   return !set_by_user(unranked) &&
          std::ranges::any_of(std::array{gpus, devices, share, min_free, memory, wait},
                              [&](Setting setting) { return set_by_user(setting); });
+}
+
+bool Settings::asks_for_choice() const {
+  using enum Setting;
+  return std::ranges::any_of(kSpecs, [&](const SettingSpec& spec) {
+    return is_set(spec.setting) &&
+           !contains(std::array{lock_dir, log, stray, name, exempt, config}, spec.setting);
+  });
 }
 
 uint32_t Settings::users_digest() const {

@@ -158,6 +158,8 @@ struct Settings {
   string_view lock_dir() const { return is_set(Setting::lock_dir) ? text(Setting::lock_dir) : "/dev/shm"; }
   // Whether the user has set what only a lease takes, which overrides the site's --unranked.
   bool asks_for_lease() const;
+  // Whether the site or the user has set anything that bears on the choice of GPUs.
+  bool asks_for_choice() const;
   // Changes when the user changes a setting that moves ranks.
   uint32_t users_digest() const;
   // Also changes when a program starts for which the site's file has such a setting. It leaves out the site's

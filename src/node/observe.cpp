@@ -1,5 +1,6 @@
 #include "node/observe.h"
 
+#include <netinet/in.h>
 #include "base/loader.h"
 #include "base/sys.h"
 #include "known/launchers/table.h"
@@ -43,7 +44,41 @@ SlurmTask inspect_slurm_task(const Environment& environment) {
                               environment.has("SLURM_PTY_PORT"));
 }
 
+// The Slurm plugin always preloads its companion beside the library.
+constexpr string_view kCompanion = "asan_defaults.so";
+
+int count_preloads(const Environment& environment, string_view name) {
+  int count = 0;
+  for (string_view rest = environment["LD_PRELOAD"]; has_part(rest, name); ++count)
+    rest = skip(rest, rest.find(name) + 1);
+  return count;
+}
+
+bool is_brought_by_site(Arena& arena, const Environment& environment) {
+  if (count_preloads(environment, kCompanion) > 0) return true;
+  for (string_view rest = sys::read_file(arena, "/etc/ld.so.preload", 4096); !rest.empty();) {
+    string_view line = take_until(rest, '\n');
+    if (has_part(take_until(line, '#'), "libgpushim.so")) return true;
+  }
+  return false;
+}
+
+// The kernel picks one at random, so two jobs that ask at once are very unlikely to get the same.
+int find_free_port() {
+  const sys::Fd socket(sys::call(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{AF_INET, 0, {}, {}};
+  socklen_t size = sizeof address;
+  if (sys::call(SYS_bind, socket.get(), &address, size) == 0)
+    sys::call(SYS_getsockname, socket.get(), &address, &size);
+  return __builtin_bswap16(address.sin_port);
+}
+
 }  // namespace
+
+bool asks_for_gpushim(const Environment& environment) {
+  const int by_plugin = environment.has("SLURM_GPUSHIM") ? 0 : count_preloads(environment, kCompanion);
+  return environment.has(kCommandVariable) || count_preloads(environment, "libgpushim.so") > by_plugin;
+}
 
 SiteFile load_site_file(Arena& arena, const Context& context) {
   const string_view path = site_file_for(context);
@@ -59,20 +94,23 @@ SiteFile load_site_file(Arena& arena, const Context& context) {
 
 Context observe(Arena& arena, const Environment& environment, const Program& program, Stage stage,
                 bool may_ask_driver, const Vendor* driver) {
-  const bool hands_over = program.is_launcher && stage == Stage::load;
-  Context context{.environment = environment,
-                  .program = program,
-                  .stage = stage,
-                  .may_ask_driver = may_ask_driver,
-                  .saved = environment[kAssignmentVariable],
-                  .host = arena.concat(sys::host_name()),
-                  .pid = sys::pid(),
-                  .parent_pid = static_cast<int>(sys::call(SYS_getppid)),
-                  .fresh_id = sys::random_id(),
-                  .slurm_task = inspect_slurm_task(environment),
-                  .lineage = read_lineage_of_ranks(arena, environment),
-                  .executable = hands_over ? executable_name(arena) : "",
-                  .library = hands_over ? loader::own_library(arena) : ""};
+  const bool is_starting_launcher = program.is_launcher && stage == Stage::load;
+  Context context{
+      .environment = environment,
+      .program = program,
+      .stage = stage,
+      .may_ask_driver = may_ask_driver,
+      .is_ambient = !asks_for_gpushim(environment) && is_brought_by_site(arena, environment),
+      .saved = environment[kAssignmentVariable],
+      .host = arena.concat(sys::host_name()),
+      .pid = sys::pid(),
+      .parent_pid = static_cast<int>(sys::call(SYS_getppid)),
+      .fresh_id = sys::random_id(),
+      .slurm_task = inspect_slurm_task(environment),
+      .lineage = read_lineage_of_ranks(arena, environment),
+      .free_port = is_starting_launcher && environment[kCommandVariable] == "run" ? find_free_port() : 0,
+      .executable = is_starting_launcher ? executable_name(arena) : "",
+      .library = is_starting_launcher ? loader::own_library(arena) : ""};
   choose_vendor(arena, context, driver);
   context.site_file = load_site_file(arena, context);
   return context;

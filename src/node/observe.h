@@ -11,6 +11,9 @@ namespace gpushim {
 Context observe(Arena& arena, const Environment& environment, const Program& program, Stage stage,
                 bool may_ask_driver, const Vendor* driver = nullptr);
 
+// Whether the user has asked for gpushim: by a command, by the plugin's option, or in LD_PRELOAD.
+bool asks_for_gpushim(const Environment& environment);
+
 // The site's file, as observe() reads it.
 SiteFile load_site_file(Arena& arena, const Context& context);
 

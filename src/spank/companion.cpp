@@ -1,16 +1,9 @@
-// lib/gpushim/asan_defaults.so, which the plugin preloads after the library. It keeps that preload from
-// harming the two kinds of program that cannot bear one.
+// lib/gpushim/asan_defaults.so, which the plugin preloads after the library. It keeps that preload out of
+// containers, and its name in LD_PRELOAD tells the library that the plugin has brought it.
 #include <algorithm>
 #include <cstring>
 
 #include "spank/container_engines.h"
-
-// A program built with GCC's shared AddressSanitizer refuses to start under any preload, unless it is given
-// this option. The plugin puts the option into ASAN_OPTIONS, but job scripts often overwrite that variable.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
-  return "verify_asan_link_order=0";
-}
 
 namespace gpushim::spank {
 namespace {

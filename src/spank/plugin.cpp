@@ -117,7 +117,7 @@ void log_placement(Arena& arena, spank_t handle, const Binding& binding) {
 // Returns the first error, if any.
 Diagnostic place_task(Arena& arena, spank_t handle, const Program& program, bool library_enters,
                       bool in_container, bool was_asked) {
-  const Binding* binding = dry_run_task(arena, program, Environment(task_environment(handle)));
+  const Binding* binding = dry_run_task(arena, program, Environment(task_environment(handle)), was_asked);
   if (binding != nullptr) log_placement(arena, handle, *binding);
   if (library_enters) return {};
   if (binding == nullptr) return diagnose(arena, msg::kOutOfMemory);

@@ -31,7 +31,7 @@ constexpr Message kUnboundInContainer{
 bool would_keep_its_gpus(Arena& arena, Context context, const Settings& settings) {
   context.stage = Stage::init;
   const Action action = make_plan(arena, context, {}, settings).action;
-  return action == Action::adopt || action == Action::skip;
+  return action == Action::adopt || action == Action::skip || action == Action::watch;
 }
 
 }  // namespace
@@ -45,8 +45,10 @@ cli::Target inspect_program(const char* name, char** environment) {
   return cli::inspect_target(found.empty() ? cli::Path(name) : found);
 }
 
-const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment) {
+const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment,
+                            bool was_asked) {
   Context context = observe(arena, environment, program, Stage::load, false);
+  context.is_ambient = !was_asked && !asks_for_gpushim(environment);
   restore_site_file(context.site_file);
   DryRun task(context);
   NodeReader node(arena);

@@ -12,7 +12,8 @@ namespace gpushim::spank {
 cli::Target inspect_program(const char* name, char** environment);
 
 // What the library would do as it loaded. It takes no lease and starts no driver. Null if memory has run out.
-const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment);
+const Binding* dry_run_task(Arena& arena, const Program& program, const Environment& environment,
+                            bool was_asked);
 
 // "GPU 2 (0000:47:00.0): rank 2 of 4 ...", or why the task has none of its own yet.
 string_view describe_placement(Arena& arena, const Binding& binding);

@@ -86,20 +86,8 @@ void check_launchers(const Examination& e, Findings& findings) {
         {Severity::warning, "ranks-see-every-gpu",
          fmt::format("each of the {} ranks on this node sees {} GPUs", e.rank->size, e.visible_gpus()),
          "Unless the program chooses by its rank, all of them run on GPU 0.",
-         fmt::format("gpushim exec {}-- {} ... PROGRAM",
-                     e.rank->launcher->rank_is_device_number ? "--view rank " : "",
-                     usual_command(*e.rank->launcher))});
+         fmt::format("gpushim exec -- {} ... PROGRAM", usual_command(*e.rank->launcher))});
   }
-}
-
-void check_device_numbers(const Examination& e, Findings& findings) {
-  const SavedAssignment& saved = e.preview.effects.saved;
-  if (!hides_devices_of_local_rank(saved, e.preview.facts.settings)) return;
-  findings.add({Severity::warning, "local-rank-is-no-device",
-                fmt::format("with gpushim this worker sees only GPU {}, from device 0", saved.visible),
-                "Most scripts call set_device(LOCAL_RANK), which then fails with 'invalid device ordinal'.",
-                fmt::format("gpushim exec --view rank -- {} ...   # or gpushim run",
-                            usual_command(*saved.rank.launcher))});
 }
 
 void check_task_cgroup(const Examination& e, Findings& findings) {
@@ -118,7 +106,6 @@ void check_task_cgroup(const Examination& e, Findings& findings) {
 void check_job(const Examination& examination, Findings& findings) {
   check_sharing(examination, findings);
   check_launchers(examination, findings);
-  check_device_numbers(examination, findings);
   check_task_cgroup(examination, findings);
 }
 

@@ -13,8 +13,9 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-string_view keyword_of(const Settings& settings, Setting setting) {
-  return std::ranges::find(spec_of(setting).keywords, settings[setting].number, &Keyword::number)->word;
+template <typename Meaning>
+string_view keyword_of(Setting setting, Meaning meaning) {
+  return std::ranges::find(spec_of(setting).keywords, static_cast<int64_t>(meaning), &Keyword::number)->word;
 }
 
 string_view outcome_name(Outcome outcome) {
@@ -120,7 +121,7 @@ Json to_json(const Binding& r, const Findings& findings) {
   const auto rank = winning_rank(r);
   return {{"host", r.facts.context.host},
           {"simulated", is_simulated()},
-          {"policy", keyword_of(r.facts.settings, Setting::policy)},
+          {"policy", keyword_of(Setting::policy, r.facts.settings.policy())},
           {"settings", settings_as_json(r)},
           {"rank", number_or_null(rank ? rank->number : -1)},
           {"rank_variables", ranks},
@@ -129,7 +130,7 @@ Json to_json(const Binding& r, const Findings& findings) {
           {"pool_source", text_or_null(pool.empty() ? "" : pool_source(r).code)},
           {"outcome", outcome_name(r.assignment.outcome)},
           {"reason", text_or_null(r.assignment.reason)},
-          {"view", keyword_of(r.facts.settings, Setting::view)},
+          {"view", keyword_of(Setting::view, r.facts.plan.view)},
           {"device", number_or_null(r.assignment.is_assigned() ? r.effects.first_device : -1)},
           {"gpus", gpus},
           {"cpus", text_or_null(describe_cpus(arena(), r.assignment.cpus))},
@@ -179,7 +180,7 @@ std::vector<std::string> describe_gpus(const Binding& r) {
 std::string to_text(const Binding& r, const Findings& findings) {
   Rows steps;
   add_step(steps, "Settings", describe_settings(r));
-  add_step(steps, "Policy", {std::string(keyword_of(r.facts.settings, Setting::policy))});
+  add_step(steps, "Policy", {std::string(keyword_of(Setting::policy, r.facts.settings.policy()))});
   add_step(steps, "Rank", describe_ranks(r));
   const Plan& plan = r.facts.plan;
   add_step(steps, "Rule",

@@ -77,6 +77,7 @@ Context context_of_rank(int rank, int ranks, Span<int> cpus) {
   entries.push(nullptr);
   Context context = observe_self(Environment(entries.begin()));
   context.reports_identity = true;
+  context.is_ambient = false;
   return context;
 }
 

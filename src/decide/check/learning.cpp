@@ -58,8 +58,7 @@ bool can_recover_from_skipped_card(const Facts& facts, const Assignment& assignm
     begins_with_highest &= number_at(device) <= number_at(0);
     ascends &= number_at(device) > number_at(device - 1);
   }
-  const View view = is_kept && facts.plan.saved ? facts.plan.saved->view : facts.settings.view();
-  const bool needs_only_first = view == View::first && assignment.positions.size() == 1;
+  const bool needs_only_first = facts.plan.view == View::first && assignment.positions.size() == 1;
   return begins_with_highest || (ascends && length == pool_size) || needs_only_first;
 }
 

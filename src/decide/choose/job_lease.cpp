@@ -176,7 +176,7 @@ struct JobLease {
 // Puts the positions of a lease in the order of the view, and adds those that it shows besides.
 Assignment with_view(Arena& arena, const Facts& facts, Assignment assignment) {
   if (!assignment.is_assigned()) return assignment;
-  const View view = facts.settings.view();
+  const View view = facts.plan.view;
   if (view == View::first) assignment.shown = own_first(arena, assignment.positions, facts.pool.size());
   if (view == View::rank) assignment.positions = numbers_in_place(arena, facts.pool, assignment.positions);
   return assignment;

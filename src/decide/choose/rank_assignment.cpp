@@ -26,7 +26,7 @@ struct Ranking {
   bool is_launcher() const { return facts.context.program.is_launcher; }
   // A launcher sees only its portion, because its own ranks count from 0 again.
   bool sees_by_rank() const {
-    return settings().view() == View::rank && !is_launcher() &&
+    return facts.plan.view == View::rank && !is_launcher() &&
            (!facts.context.vendor->names_partitions(pool().spelled) || facts.machine.shows_mig_pool);
   }
   // The first rank speaks for the node. A site's default is not this job's wish, and so draws no line.
@@ -236,7 +236,7 @@ Assignment place_by_rank(Arena& arena, const Facts& facts, const Rank& rank, Lea
 
   Result<Span<int>> shown = Span<int>();
   if (r.sees_by_rank()) shown = order_by_rank(groups);
-  if (facts.settings.view() == View::first) shown = own_first(arena, *own, facts.pool.size());
+  if (facts.plan.view == View::first) shown = own_first(arena, *own, facts.pool.size());
   if (!shown) return Assignment::refusal(shown.error());
   const bool is_crowded = placement.is_crowded(rank.on_node());
   const bool names_sharing =

@@ -80,11 +80,4 @@ Diagnostic describe_missing_device(Arena& arena, const SavedAssignment& saved, i
   return diagnose(arena, msg::kDeviceBeyondLease, {saved.rank.number, device, job_gpus});
 }
 
-bool hides_devices_of_local_rank(const SavedAssignment& saved, const Settings& settings) {
-  const int visible = count_entries(saved.visible);
-  // torchrun's --virtual-local-rank leaves each worker a pool of one GPU, so gpushim hides nothing there.
-  return saved.has_rank && saved.rank.variable == kLocalRank && visible < saved.pool_size &&
-         visible < std::max(saved.rank.size, saved.rank.number + 1) && !settings.set_by_user(Setting::view);
-}
-
 }  // namespace gpushim

@@ -14,7 +14,5 @@ Diagnostic predict_crowding(Arena& arena, const Context& context, const SavedAss
 
 // For a rank that selects a device which it does not see. No diagnostic if gpushim did not hide that device.
 Diagnostic describe_missing_device(Arena& arena, const SavedAssignment& saved, int device);
-// Whether gpushim has hidden GPUs that this rank's program probably selects by LOCAL_RANK.
-bool hides_devices_of_local_rank(const SavedAssignment& saved, const Settings& settings);
 
 }  // namespace gpushim

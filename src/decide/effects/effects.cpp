@@ -7,6 +7,7 @@
 #include "decide/effects/collisions.h"
 #include "decide/plan/rules.h"
 #include "known/launchers/table.h"
+#include "known/programs/device_choice.h"
 #include "known/saved_text.h"
 #include "known/schedulers/allocation.h"
 #include "model/vendor.h"
@@ -44,7 +45,7 @@ SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& a
       .launcher_command = program.is_launcher ? program.name : "",
       .settings_digest = facts.settings.placement_digest(),
       .may_overlap = assignment.may_overlap,
-      .view = facts.settings.view(),
+      .view = plan.view,
       .pool_size = pool.size(),
       .presumed_gpus = facts.machine.is_surveyed || facts.machine.driver_asked || assignment.lease
                            ? 0
@@ -75,6 +76,28 @@ void set_nic(Arena& arena, const Facts& facts, const Assignment& assignment, Sav
     } else if (is_ours) {
       changes.push({name, {}});
     }
+  }
+}
+
+string_view own_device_numbers(Arena& arena, const SavedAssignment& saved) {
+  TextBuilder numbers(arena);
+  for (int device = 0; device < count_entries(saved.assigned); ++device) numbers.separate(",") << device;
+  return numbers;
+}
+
+// A rank that sees only its own GPUs must not let JAX select by its rank. The user's own value stays.
+void set_jax_devices(Arena& arena, const Facts& facts, const SavedAssignment& saved, List<Change>& changes) {
+  const Value now = facts.context.environment.find(kJaxDevices);
+  if (now) {
+    const std::optional<SavedAssignment> earlier = parse_saved(arena, facts.context.saved);
+    const bool is_ours = earlier && earlier->has_rank && earlier->view == View::only &&
+                         now == own_device_numbers(arena, *earlier);
+    if (!is_ours || (saved.assigned.empty() && !facts.plan.drops_saved)) return;
+  }
+  if (saved.has_rank && saved.view == View::only && (now || is_python(facts.context.program))) {
+    changes.push({kJaxDevices, own_device_numbers(arena, saved)});
+  } else if (now) {
+    changes.push({kJaxDevices, {}});
   }
 }
 
@@ -133,8 +156,6 @@ Diagnostic hint_at_device_numbers(Arena& arena, const Facts& facts, const SavedA
   if (facts.plan.action != Action::place || !rank.launcher->rank_is_device_number ||
       facts.context.environment.find("GROUP_RANK").value_or("0") != "0")
     return {};
-  if (rank.number == 0 && hides_devices_of_local_rank(saved, facts.settings))
-    return diagnose(arena, msg::kWorkersSeeOneGpu);
   // The first worker for which the lease has no GPU speaks.
   if (saved.view == View::rank && rank.number == saved.pool_size && !saved.means_to_share)
     return describe_missing_device(arena, saved, rank.number);
@@ -154,7 +175,9 @@ string_view saved_of_lease(Arena& arena, const Facts& facts, const Effects& effe
 void set_up(Arena& arena, const Facts& facts, const Effects& effects, List<Change>& changes,
             List<Diagnostic>& warnings) {
   const Context& context = facts.context;
-  if (context.stage != Stage::load || facts.settings.policy() == Policy::off) return;
+  if (context.stage != Stage::load || facts.settings.policy() == Policy::off ||
+      facts.plan.action == Action::watch)
+    return;
   for (const Launcher& launcher : launchers()) {
     if (launcher.set_up == nullptr) continue;
     if (launcher.has_worker(context.environment) ||
@@ -194,6 +217,7 @@ Effects make_effects(Arena& arena, const Facts& facts, const Assignment& assignm
   effects.warnings = collect_warnings(arena, facts, assignment, effects.saved);
   List<Change> changes(arena);
   set_nic(arena, facts, assignment, effects.saved, changes);
+  set_jax_devices(arena, facts, effects.saved, changes);
   // A program that never uses a GPU should hear nothing, so warnings wait in the saved assignment for one
   // that does, or that takes a lease in order to.
   const bool warnings_are_due =

@@ -111,6 +111,12 @@ std::optional<Rank> rank_for(Action action, const Inheritance& inherited) {
   return action == Action::place || action == Action::lease ? inherited.rank() : inherited.fresh_rank;
 }
 
+View view_for(Action action, const Situation& situation) {
+  const std::optional<Rank> rank = situation.inherited.rank();
+  if (action == Action::keep) return situation.inherited.saved.view;
+  return action == Action::place && rank ? view_of_rank(situation, *rank) : situation.settings.view();
+}
+
 AssignedBy owner_of_pool(PoolFrom from, const SavedAssignment& saved) {
   if (from == PoolFrom::assignment) return saved.assigned_by;
   return from == PoolFrom::parents_pool ? saved.parent_assigned_by : AssignedBy::nothing;
@@ -145,8 +151,8 @@ PoolQuery query_for(const Plan& plan, PoolFrom from, const Context& context, con
 
 // The view `rank` shows a rank its whole pool, which only some drivers can do with MIG instances. Until the
 // driver has been asked, such a rank sees its own instance alone.
-Value pool_to_show(const Plan& plan, const Context& context, const Settings& settings) {
-  if (settings.view() != View::rank || context.program.is_launcher) return {};
+Value pool_to_show(const Plan& plan, const Context& context) {
+  if (plan.view != View::rank || context.program.is_launcher) return {};
   if (plan.action == Action::place) return plan.pool.list.text.value_or("");
   const std::optional<SavedAssignment>& saved = plan.saved;
   const bool sees_only_its_own = plan.action == Action::keep && saved && saved->view == View::rank &&
@@ -182,7 +188,7 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
     if (plan.action == Action::keep && plan.saved && plan.saved->has_rank && plan.saved->before.text)
       needs.numbered_list = context.vendor->numbers_in(plan.saved->before);
   }
-  needs.pool_to_show = pool_to_show(plan, context, settings);
+  needs.pool_to_show = pool_to_show(plan, context);
   const bool is_locating = !plan.pool.identity_needed_by.empty();
   needs.nics = is_locating && settings.picks_nics();
   needs.cpus = is_locating && (settings.map() == Map::closest || settings.binds_cpus());
@@ -210,6 +216,7 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .diagnostic = !waits && rule.diagnose != nullptr ? rule.diagnose(arena, situation) : Diagnostic(),
       .rank_variables = reads_ranks ? inherited.variables.all : Span<RankVariable>(),
       .rank = reads_ranks ? rank_for(rule.action, inherited) : std::nullopt,
+      .view = view_for(rule.action, situation),
       .scope = inherited.scope,
       .saved = inherited.is_valid() ? std::optional(inherited.saved) : std::nullopt,
       .parent_assigned_by = owner_of_pool(from, inherited.saved),
@@ -218,7 +225,8 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .restores_list = rule.undo == Undo::always || (rule.undo != Undo::never && inherited.list_restored),
       .drops_saved = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
   plan.pool = query_for(plan, from, context, settings, inherited);
-  plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip && !waits &&
+  plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip &&
+                    plan.action != Action::watch && !waits &&
                     (plan.action != Action::keep || context.stage == Stage::init || plan.pool.written);
   plan.needs = needs_for(plan, context, evidence, settings);
   return plan;

@@ -16,6 +16,7 @@ struct Plan {
 
   Span<RankVariable> rank_variables = {};
   std::optional<Rank> rank = {};  // the rank to place, or that takes the lease
+  View view = View::only;
   Scope scope = {};
   std::optional<SavedAssignment> saved = {};  // the inherited one, if it still holds
   // Why the parent has its GPUs, if the pool is the parent's assignment.

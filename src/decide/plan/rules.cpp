@@ -2,6 +2,7 @@
 
 #include "base/catalogue.h"
 #include "known/launchers/table.h"
+#include "known/programs/device_choice.h"
 #include "known/programs/exemptions.h"
 #include "known/schedulers/slurm.h"
 #include "model/vendor.h"
@@ -29,14 +30,23 @@ bool spreads_at_users_word(S s) {
   return spreads_without_rank(s) && s.settings.set_by_user(Setting::unranked);
 }
 
-// The rank was bound before these settings were made, before it was clear that it would start a launcher, or
-// before the driver had said which GPUs work.
+// A wrapper script is bound before anyone knows its program. A program that is running already may have
+// counted its GPUs, so its view stays.
+bool needs_wider_view(S s) {
+  const SavedAssignment& saved = s.inherited.saved;
+  return !(at_init(s) && s.context.in_library) && saved.view == View::only &&
+         view_of_rank(s, saved.rank) == View::rank;
+}
+
+// The rank was bound before these settings were made, before it was clear which program or launcher it would
+// start, or before the driver had said which GPUs work.
 bool was_bound_too_early(S s) {
   const AssignedBy assigned_by = s.inherited.saved.assigned_by;
   const bool now_launches = s.context.program.is_launcher && assigned_by == AssignedBy::rank;
   return s.inherited.rank_state == RankState::same && assigned_by != AssignedBy::lease &&
          s.inherited.list_is(ListState::unchanged) &&
-         (s.inherited.settings_changed || now_launches || s.evidence.saved_is_outdated);
+         (s.inherited.settings_changed || now_launches || needs_wider_view(s) ||
+          s.evidence.saved_is_outdated);
 }
 
 // How many GPUs the parent leased, if this process may divide them. Otherwise 0.
@@ -142,6 +152,13 @@ constexpr Rule kFirstRules[] = {
      .diagnose = [](Arena&, S s) { return s.settings.error; },
      .reads_ranks = false},
 
+    {.name = "nobody asked",
+     .applies =
+         [](S s) { return s.context.is_ambient && !s.settings.asks_for_choice() && s.context.saved.empty(); },
+     .action = Action::watch,
+     .reason = "neither the job nor the site's file asks for gpushim",
+     .undo = Undo::never},
+
     // Slurm gives each task its GPUs anew, so the task would wait for ever for those that srun has leased.
     {.name = "run in front of srun",
      .applies =
@@ -174,8 +191,9 @@ constexpr Rule kRulesByInheritance[] = {
     {.name = "rank within a rank that sees its pool",
      .applies =
          [](S s) {
-           return has_fresh_rank(s) && inherits_rank_view(s) && s.settings.view() == View::rank &&
-                  !locks_inside_rank(s) && s.inherited.saved.assigned_by == AssignedBy::rank;
+           return has_fresh_rank(s) && inherits_rank_view(s) &&
+                  view_of_rank(s, *s.inherited.rank()) == View::rank && !locks_inside_rank(s) &&
+                  s.inherited.saved.assigned_by == AssignedBy::rank;
          },
      .action = Action::keep,
      .pool_from = PoolFrom::parents_list},
@@ -278,6 +296,17 @@ constexpr Rule kLastRules[] = {
 };
 
 }  // namespace
+
+// The default of `gpushim run` is for the process that has the lease, so that a rank sees the same however it
+// is started.
+View view_of_rank(const Situation& s, const Rank& rank) {
+  if (s.settings[Setting::view].source > Source::command) return s.settings.view();
+  if (s.context.program.is_launcher || !s.settings.rank_variable().empty()) return View::only;
+  // Lightning starts its own workers, and numbers them by LOCAL_RANK within the GPUs that it sees.
+  const bool is_own_worker = rank.launcher->is_set_by_scripts && s.inherited.has_lease();
+  return rank.launcher->rank_is_device_number || is_own_worker || selects_by_rank(s.context) ? View::rank
+                                                                                             : View::only;
+}
 
 Span<RuleGroup> rule_groups(Arena& arena) {
   List<RuleGroup> groups(arena);

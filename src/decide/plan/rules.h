@@ -21,6 +21,9 @@ struct RuleGroup {
   Span<Rule> rules;
 };
 
+// What a process sees if it is placed as this rank.
+View view_of_rank(const Situation& situation, const Rank& rank);
+
 // The whole table, with the launchers' own rules in their places. The first rule that applies decides, and
 // the last one always applies.
 Span<RuleGroup> rule_groups(Arena& arena);

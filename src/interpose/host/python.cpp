@@ -9,6 +9,7 @@
 #include "base/sys.h"
 #include "bind/environ.h"
 #include "decide/choose/nic_choice.h"
+#include "known/programs/device_choice.h"
 #include "known/vendors/table.h"
 #include "model/vendor.h"
 
@@ -100,7 +101,7 @@ int update_now(void* /*unused*/) {
 
   const Environment environment = current_environment();
   sys::Scratch arena;
-  List<string_view> names(arena, {{kAssignmentVariable, kUcxDevices, kCrayNicPolicy}});
+  List<string_view> names(arena, {{kAssignmentVariable, kJaxDevices, kUcxDevices, kCrayNicPolicy}});
   for (const Vendor* vendor : vendors()) {
     for (string_view rest = vendor->variables; !rest.empty();) names.push(take_until(rest, ' '));
   }

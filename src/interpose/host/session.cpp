@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <link.h>
 #include "base/catalogue.h"
 #include "base/print.h"
 #include "bind/apply.h"
@@ -57,6 +58,18 @@ Program host_program(Arena& arena) {
   return program_of(arena, sys::pid(), buffer);
 }
 
+// This takes the loader's lock.
+Span<string_view> loaded_libraries(Arena& arena) {
+  List<string_view> names(arena);
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t, void* list) {
+        static_cast<List<string_view>*>(list)->push(base_name(library->dlpi_name));
+        return 0;
+      },
+      &names);
+  return names;
+}
+
 // At load, Go has yet to copy the list. It sees the new value then, unless there was none to replace.
 void inform_children_of_go(Arena& arena, const Binding& binding) {
   const Facts& facts = binding.facts;
@@ -81,7 +94,9 @@ class LoadingProcess final : public Process {
   explicit LoadingProcess(const Program& program) : program_(program) {}
 
   Context observe(Arena& arena) override {
-    return gpushim::observe(arena, current_environment(), program_, Stage::load, false);
+    Context context = gpushim::observe(arena, current_environment(), program_, Stage::load, false);
+    context.libraries = loaded_libraries(arena);
+    return context;
   }
   void begin_change(const Facts& /*facts*/) override { lock_.emplace(); }
   void end_change(const Facts& /*facts*/) override { lock_.reset(); }
@@ -114,6 +129,8 @@ class RunningProcess final : public Process {
         gpushim::observe(arena, copy_environment(arena), host_program(arena), Stage::init, true, vendor_);
     context.in_library = true;
     context.is_late = is_late_;
+    context.is_ambient &= vendor_ != nullptr;
+    context.libraries = loaded_libraries(arena);
     context.has_bound = bindings_seen_ != 0;
     context.reports_identity = driver_ == nullptr;
     if (context.saved.empty()) context.saved = snapshot().saved;

@@ -133,6 +133,17 @@ RankCount torchrun_workers(Arena& arena, const Context& context) {
                         has_word("gpu auto cpu", count) ? kOneForEachGpu : count_in(count));
 }
 
+bool torchrun_has_one_node(const Context& context) {
+  const auto is_one = [](string_view nodes) { return nodes == "1" || nodes == "1:1"; };
+  bool has_one = !has_prefix(context.program.name, "accelerate") &&
+                 is_one(context.environment.find("PET_NNODES").value_or("1"));
+  Grammar grammar = kTorchrun;
+  grammar.counts = "nn nno nnod nnode nnodes";
+  const string_view unknown = for_each_count(
+      context.program.arguments, grammar, [&](string_view, string_view nodes) { has_one &= is_one(nodes); });
+  return has_one && unknown.empty();
+}
+
 RankCount deepspeed_workers(Arena& arena, const Context& context) {
   int count = 0;
   const string_view unknown =

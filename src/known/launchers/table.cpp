@@ -40,6 +40,19 @@ bool is_ray(const Program& program) {
          (program.is_interpreted() && program.has_argument("start up job serve symmetric-run"));
 }
 
+// Over MPI its workers have only that launcher's variables, and they select by rank all the same.
+void set_up_horovod(Arena& /*arena*/, const Context& context, const LauncherSetup& setup) {
+  if (setup.settings[Setting::view].source <= Source::command)
+    setup.set_default(context.environment, spec_of(Setting::view).variable, "rank");
+}
+
+// Jobs that `gpushim run` starts side by side would all listen on the default port. An option beats this
+// variable.
+void set_up_torchrun(Arena& arena, const Context& context, const LauncherSetup& setup) {
+  if (context.free_port != 0 && torchrun_has_one_node(context))
+    setup.set_default(context.environment, "PET_MASTER_PORT", arena.concat(context.free_port));
+}
+
 // Hydra forwards the whole environment by itself, so it needs help only under Slurm.
 void set_up_hydra(Arena& arena, const Context& context, const LauncherSetup& setup) {
   if (has_part(context.executable, "hydra") && context.program.name != "hydra_pmi_proxy")
@@ -76,7 +89,8 @@ constexpr Launcher kLaunchers[] = {
      .programs = "torchrun torch.distributed.run torch.distributed.launch accelerate accelerate-launch",
      .rank_is_device_number = true,
      .launches = is_accelerate_or_torchrun,
-     .ranks_asked_for = torchrun_workers},
+     .ranks_asked_for = torchrun_workers,
+     .set_up = set_up_torchrun},
     {.key = "deepspeed",
      .name = "DeepSpeed",
      .rank_variable = "LOCAL_RANK",
@@ -90,7 +104,9 @@ constexpr Launcher kLaunchers[] = {
      .rank_variable = "HOROVOD_LOCAL_RANK",
      .size_variable = "HOROVOD_LOCAL_SIZE",
      .programs = "horovodrun",
-     .ranks_asked_for = mpi_ranks},
+     .rank_is_device_number = true,
+     .ranks_asked_for = mpi_ranks,
+     .set_up = set_up_horovod},
     {.key = "openmpi",
      .name = "Open MPI",
      .rank_variable = "OMPI_COMM_WORLD_LOCAL_RANK",
