@@ -84,11 +84,14 @@ inline constexpr Message kDaemonShort{"mpirun-under-gpus-per-task",
     "{} ranks on {} share {} GPU(s){}: under --gpus-per-task, Slurm gave mpirun's daemon one task's GPUs",
     "preload gpushim into mpirun itself ('gpushim exec -- mpirun ...'), ask for --gres=gpu:N, or use srun"};
 inline constexpr Message kRanksCollide{"ranks-collide",
-    "ranks {} and {} on {} were both given GPU {}, although there are enough GPUs",
+    "ranks {} on {} were {} given GPU {}, although there are enough GPUs",
     "name each rank's GPU with --map{}"};
 inline constexpr Message kStrayContext{"stray-context",
-    "ranks {} and {} on {} both have a context on GPU {}, which is {}",
+    "ranks {} on {} {} have a context on GPU {}, which is not rank {}'s own",
     "{}; -v shows where it is opened, and --stray deny refuses it"};
+inline constexpr Message kRanksPileUp{"stray-context",
+    "ranks {} on {} {} have a context on GPU {}, although there are others",
+    "to give each rank its own, put 'gpushim exec --' in front of the launcher"};
 inline constexpr Message kStrayDenied{"stray-denied",
     "rank {} was refused a context on device {} (GPU {}), because its own is device {}",
     "select that before the first CUDA call, or use --stray warn (GPUSHIM_STRAY)"};
@@ -111,11 +114,14 @@ inline constexpr Message kRankLeasesItsOwn{"setting-not-applied",
     "{} {} has no effect on ranks that each lease their own GPUs",
     "put the lease in front of the launcher, or drop --lock (GPUSHIM_POLICY=lock)"};
 inline constexpr Message kDeviceBeyondView{"local-rank-is-no-device",
-    "rank {} asked for device {}, but it sees only its own {} GPU(s), from device 0",
-    "for a program that numbers the devices itself, add --view rank (GPUSHIM_VIEW=rank)"};
+    "rank {} has no device {}, because it sees only its own {} GPU(s), from device 0",
+    "if the program selects its device by rank, add --view rank (GPUSHIM_VIEW=rank)"};
 inline constexpr Message kDeviceBeyondLease{"lease-too-small",
     "rank {} has no device {}, because its job leased {} GPU(s)",
     "if the program selects its device by rank, put 'gpushim run --gpus N' in front of the launcher, with a GPU for each rank"};
+inline constexpr Message kNumberIsNoDevice{"number-is-no-device",
+    "this job has GPU {}, and CUDA numbers those from device 0, whatever nvidia-smi or the list calls them",
+    "select device 0; to choose a particular GPU, use --devices (GPUSHIM_DEVICES)"};
 inline constexpr Message kNotForwarded{"preload-not-forwarded",
     "ranks on other nodes will run without gpushim, because {}",
     "add '{}' to the mpirun command"};
@@ -306,6 +312,12 @@ inline constexpr Message kLeaseLost{"lease-lost",
 inline constexpr Message kLeaseElsewhere{"lease-on-other-node",
     "--lock leased GPUs on another node, but this rank runs on {}",
     "put 'gpushim exec --lock' after the launcher, so that each rank leases its own"};
+inline constexpr Message kTooFewFreeGpus{"launch-lacks-gpus",
+    "this launch needs {} GPU(s), and other users' leases leave {} of its pool ({}): {}",
+    "wait for free GPUs with {}, or start fewer ranks"};
+inline constexpr Message kLeasedMeanwhile{"launch-lacks-gpus",
+    "this rank was given GPU {}, but before it started CUDA that was leased by {}",
+    "keep the GPUs from the start, with 'gpushim run'"};
 inline constexpr Message kRankOnHeldGpu{"rank-on-held-gpu",
     "this rank runs on GPU {}, which is already held by {}",
     "use 'gpushim run' or 'gpushim exec --lock --gpus N' in front of the launcher to get free GPUs"};

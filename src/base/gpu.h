@@ -72,6 +72,8 @@ struct Needs {
   MpsRole mps = MpsRole::numbers_gpus;
   bool load = false;  // what runs on each GPU
   bool cpus = false;
+  bool nearness =
+      false;  // the same without the cores, and only if some GPUs are nearer to some CPUs than others
   bool nics = false;
 };
 

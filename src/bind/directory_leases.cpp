@@ -1,7 +1,9 @@
 #include "bind/directory_leases.h"
 
+#include "known/schedulers/allocation.h"
 #include "lease/claims/holds.h"
 #include "lease/claims/usage.h"
+#include "lease/launches/chosen_gpus.h"
 #include "lease/launches/launch_log.h"
 #include "lease/link_file.h"
 #include "lease/taking.h"
@@ -35,7 +37,26 @@ lease::Directory open_directory(Arena& arena, const Facts& facts) {
   return {arena, facts.settings.lock_dir()};
 }
 
+lease::LaunchQuestion question_of(const Facts& facts, const LaunchChooser& chooser) {
+  return {
+      .rank_variable = facts.plan.rank.value_or(Rank()).variable,
+      .has_size = facts.plan.rank.value_or(Rank()).size > 0,
+      .pool = facts.pool.entries,
+      .chooser = chooser,
+      .minds_leases = !(facts.plan.saved && facts.plan.saved->lease) && !scheduler_shares_gpus(facts.context),
+      .minds_own_ranks = !facts.evidence.listing_is_doubted,
+      .has_asked_identity = facts.evidence.launch_needs_identity && facts.context.may_ask_driver};
+}
+
 }  // namespace
+
+LaunchGpus PreviewedLeases::agree_on_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser) {
+  return lease::agree_on_gpus(arena, open_directory(arena, facts), question_of(facts, chooser));
+}
+
+LaunchGpus PreviewedLeases::preview_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser) {
+  return lease::preview_gpus(arena, open_directory(arena, facts), question_of(facts, chooser));
+}
 
 LeaseRequest PreviewedLeases::complete(Arena& arena, const Facts& facts, LeaseRequest request,
                                        bool is_preview) const {

@@ -26,7 +26,11 @@ class PreviewedLeases : public Leases {
   Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) override;
   Rendezvous meet(Arena& arena, const Facts& facts, const Arrival& arrival) override;
 
+  LaunchGpus agree_on_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser) override;
+
  protected:
+  // For a launch that is only imagined.
+  static LaunchGpus preview_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser);
   // Adds who asks, and how to look at the GPUs.
   LeaseRequest complete(Arena& arena, const Facts& facts, LeaseRequest request,
                         bool is_preview = false) const;

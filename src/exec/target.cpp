@@ -31,26 +31,6 @@ string_view read_text(int file, uint64_t offset, char (&buffer)[256]) {
   return take_until(text, '\0');
 }
 
-// ASan insists on being the first library, so it is the first that a working program needs.
-bool needs_asan_first(int file, std::span<Elf64_Phdr> segments, const Elf64_Phdr& dynamic) {
-  Elf64_Dyn buffer[256];
-  uint64_t names = 0;
-  uint64_t first_needed = 0;
-  for (const Elf64_Dyn& entry :
-       read_at(file, dynamic.p_offset, buffer, dynamic.p_filesz / sizeof(Elf64_Dyn))) {
-    if (entry.d_tag == DT_STRTAB) names = entry.d_un.d_ptr;
-    if (entry.d_tag == DT_NEEDED && first_needed == 0) first_needed = entry.d_un.d_val;
-  }
-  for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type != PT_LOAD || names - segment.p_vaddr >= segment.p_filesz) continue;
-    char name[256];
-    const string_view library =
-        read_text(file, names - segment.p_vaddr + segment.p_offset + first_needed, name);
-    return is_asan_runtime(library);
-  }
-  return false;
-}
-
 Target inspect_elf(int file) {
   Elf64_Ehdr header[1];
   if (read_at(file, 0, header).empty() || !has_prefix({reinterpret_cast<char*>(header), SELFMAG}, ELFMAG))
@@ -65,7 +45,6 @@ Target inspect_elf(int file) {
       target.rejects_preload = has_part(read_text(file, segment.p_offset, loader), "ld-musl");
       target.preloadable = !target.rejects_preload;
     }
-    if (segment.p_type == PT_DYNAMIC) target.shared_asan = needs_asan_first(file, segments, segment);
   }
   return target;
 }

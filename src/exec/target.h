@@ -23,8 +23,7 @@ bool is_asan_runtime(string_view library);
 struct Target {
   bool preloadable = true;
   bool rejects_preload = false;  // its loader would print an error, or stop
-  bool shared_asan = false;
-  int error = 0;  // the errno with which it is sure not to start
+  int error = 0;                 // the errno with which it is sure not to start
 };
 Target inspect_target(const Path& path);
 

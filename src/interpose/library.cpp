@@ -3,7 +3,7 @@
 #include "interpose/host/guards.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
-#include "interpose/variable_hook.h"
+#include "interpose/libc_hooks.h"
 #include "node/nvidia/driver.h"
 
 #pragma GCC visibility push(default)
@@ -19,6 +19,7 @@ namespace {
 // Only glibc passes arguments to constructors.
 __attribute__((constructor)) void at_load(int /*count*/, const char* const* arguments) {
   gpushim::find_next_getenv();
+  gpushim::find_next_exits();
   gpushim::session::at_load(gpushim::has_glibc() ? arguments : nullptr);
 }
 

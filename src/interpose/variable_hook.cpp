@@ -1,4 +1,7 @@
-#include "interpose/variable_hook.h"
+// The hook of getenv. Whatever route a program takes to the driver, the driver asks for
+// its list as it starts. That is the last moment to bind, and the only one that gpushim sees when
+// the program uses OpenCL, or when another preload's hook of dlsym goes past ours.
+#include "interpose/libc_hooks.h"
 
 #include <dlfcn.h>
 

@@ -3,6 +3,7 @@
 #include <cassert>
 
 #include "lease/claims/obstacles.h"
+#include "lease/launches/chosen_gpus.h"
 #include "lease/memory_use.h"
 
 namespace gpushim::lease {
@@ -93,8 +94,10 @@ long Attempt::look() {
   for (const PoolEntry& entry : request_.pool) ledger_.add_legacy(*entry.gpu);
   promises_ = read_promises(arena_, directory_, request_, ledger_, own_ticket_, sweeps_ ? &sweeper : nullptr);
   dead_files_ = sweeper.left;
+  const Span<int> launches = count_launches_on(arena_, directory_, request_.pool);
   for (int position = 0; position < count_of(gpus_); ++position) {
     count_claims(position);
+    gpus_[position].is_chosen_by_launch = position < count_of(launches) && launches[position] > 0;
     gpus_[position].promised = std::ranges::any_of(
         promises_, [&](const Promise& promise) { return contains(promise.gpus, position); });
   }
@@ -212,6 +215,8 @@ Span<int> Attempt::choose_to_share() {
   for (int position = 0; position < count_of(gpus_); ++position) {
     count_claims(position);
     Availability& gpu = gpus_[position];
+    gpu.first_choices = ledger_.count_first_choices(
+        uuids_, position, [](const Claim& claim) { return !has_keeper(claim.kind); });
     gpu.has_only_joiners = std::ranges::all_of(ledger_, [&](const Entry& entry) {
       return !entry.claim.covers(uuids_[position]) || entry.claim.kind == Kind::usage;
     });

@@ -86,15 +86,6 @@ Span<Diagnostic> warnings_for(Arena& arena, const Directory& directory, const Le
   return warnings;
 }
 
-uint64_t subleased(const Ledger& ledger, const Uuid& gpu, uint64_t tag) {
-  uint64_t sum = 0;
-  for (const Entry& entry : ledger) {
-    const Claim& claim = entry.claim;
-    if (claim.kind == Kind::sublease && claim.uuid == gpu && tag_of(claim.id) == tag) sum += claim.share;
-  }
-  return sum;
-}
-
 // --unranked spread, inside a lease or a hold: the GPU that the fewest of the job's processes use. It is
 // never busy, because the GPUs are the job's already. With a `lease`, it claims the one that it chose.
 Grant take_least_used(Arena& arena, const Directory& directory, const LeaseRequest& request, Lease* lease) {
@@ -105,8 +96,12 @@ Grant take_least_used(Arena& arena, const Directory& directory, const LeaseReque
   Sweeper sweeper;
   long error = ledger.add_claims_on(uuids, lease != nullptr ? &sweeper : nullptr);
   if (error != 0) return cannot_store(arena, directory, error);
-  const int& least = *std::ranges::min_element(
-      holds.positions, {}, [&](int position) { return subleased(ledger, uuids[position], holds.tag); });
+  const auto is_jobs = [&](const Claim& claim) {
+    return claim.kind == Kind::sublease && tag_of(claim.id) == holds.tag;
+  };
+  const int& least = *std::ranges::min_element(holds.positions, {}, [&](int position) {
+    return ledger.count_first_choices(uuids, position, is_jobs);
+  });
   for (int retry = 0; lease != nullptr && (retry == 0 || error == -EAGAIN) && retry < 10; ++retry) {
     lease->withdraw();
     const Claim claim{Kind::sublease, with_tag(sys::random_id() | 1, holds.tag), request.share, {}};

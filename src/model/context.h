@@ -58,6 +58,7 @@ struct Context {
   bool reports_identity = false;  // the caller is told the GPUs' UUIDs, so every card is checked
   string_view saved = {};         // GPUSHIM_ASSIGNMENT, or the copy that the library remembered
   SiteFile site_file = {};
+  string_view torque_gpus = {};  // the text of the file in which Torque lists the job's
   string_view host = {};
   int pid = 0;
   int parent_pid = 0;

@@ -12,6 +12,8 @@ struct Evidence {
   // The inherited saved assignment was made from a listing that has proved wrong, so its rank is placed
   // again.
   bool saved_is_outdated = false;
+  // The lease directory has claims, which a launch can keep off only if it knows its GPUs' UUIDs.
+  bool launch_needs_identity = false;
   // The inherited lease is live here; the host was renamed.
   bool lease_is_here = false;
   // How many devices the driver showed when an earlier round started it. With 0 it has not started, and will

@@ -27,6 +27,7 @@ struct TaskBinding {
   bool is_bound = false;         // the task's list holds its own GPUs and no others
   int gpus_asked = 0;            // for each task; 0 when the job did not say
   bool pool_is_partial = false;  // the list is for some of the node's ranks, and nothing says how many
+  bool is_for_tasks = false;  // the list is what was asked for the tasks together, so they divide all of it
 };
 
 // How many ranks a command line asks for on a node: 0 if the launcher makes do with any number of GPUs, or

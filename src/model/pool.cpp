@@ -28,6 +28,18 @@ Span<PoolEntry> Pool::at(Arena& arena, Span<int> positions) const {
   return chosen;
 }
 
+string_view name_across_ranks(const PoolEntry& entry) {
+  if (entry.gpu == nullptr) return entry.spelling;
+  const Gpu& gpu = *entry.gpu;
+  return gpu.is_mig || gpu.is_partition || gpu.bus_id.empty() ? gpu.uuid.view() : gpu.bus_id.view();
+}
+
+uint64_t digest_of_gpus(Span<PoolEntry> entries) {
+  uint64_t digest = entries.size();
+  for (const PoolEntry& entry : entries) digest = hash_text(name_across_ranks(entry), digest);
+  return digest;
+}
+
 string_view spell(Arena& arena, Span<PoolEntry> entries) {
   TextBuilder list(arena);
   for (const PoolEntry& entry : entries) list.separate(",") << entry.spelling;

@@ -36,6 +36,10 @@ struct Pool {
   bool identified() const;
 };
 
+// A name for the GPU that needs no UUID, and is the same in every process of the node, whatever each of them
+// sees.
+string_view name_across_ranks(const PoolEntry& entry);
+uint64_t digest_of_gpus(Span<PoolEntry> entries);
 // The entries as a list.
 string_view spell(Arena& arena, Span<PoolEntry> entries);
 Span<int> consecutive_positions(Arena& arena, int first, int count);

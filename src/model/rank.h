@@ -38,7 +38,8 @@ struct RankVariables {
 // One rank's use of one GPU.
 struct GpuUse {
   int rank;
-  bool is_own;  // the GPU is part of that rank's assignment
+  string_view gpu;  // a name that is the same in all ranks
+  bool is_own;      // the GPU is part of that rank's assignment
 };
 
 }  // namespace gpushim

@@ -8,7 +8,8 @@ namespace gpushim {
 bool hides_all_gpus(Value list) {
   if (!list) return false;
   const string_view value = trim(*list);
-  return value.empty() || value == "-1" || value == "NoDevFiles";
+  // Slurm writes the word, and HTCondor the large number.
+  return value.empty() || has_word("-1 NoDevFiles 10000", value);
 }
 
 int position_in(string_view list, string_view entry) {

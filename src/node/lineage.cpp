@@ -52,12 +52,22 @@ Lineage read_lineage_of_ranks(Arena& arena, const Environment& environment) {
   return read_lineage(arena, variables);
 }
 
+// A rank asks several times, and its ancestors do not change. The answer is kept for each thread, so that it
+// needs no lock.
 RankGiver identify_rank_giver(Arena& arena, string_view variable) {
+  struct Answer {
+    uint64_t question;
+    RankGiver giver;
+  };
+  static thread_local Answer last __attribute__((tls_model("initial-exec")));
+  const uint64_t question = hash_text(variable, sys::pid());
+  if (last.question == question) return last.giver;
   List<string_view> variables(arena, {&variable, 1});
   for (const Launcher& launcher : launchers()) {
     if (!launcher.rank_variable.empty()) variables.push(launcher.rank_variable);
   }
-  return find_rank_giver(read_lineage(arena, variables), variable);
+  last = {question, find_rank_giver(read_lineage(arena, variables), variable)};
+  return last.giver;
 }
 
 }  // namespace gpushim

@@ -53,11 +53,12 @@ void add_nics(Arena& arena, string_view root, Machine& machine) {
   machine.gpus = gpus;
 }
 
-void add_cpus(Arena& arena, const Context& context, Machine& machine) {
-  machine.topology = read_topology(arena, context.root());
+void add_cpus(Arena& arena, const Context& context, bool in_full, Machine& machine) {
   const List<Gpu> gpus(arena, machine.gpus);
   for (Gpu& gpu : gpus) gpu.numa = numa_node_of(arena, context.root(), gpu);
   machine.gpus = gpus;
+  if (!in_full && std::ranges::all_of(gpus, [&](const Gpu& gpu) { return gpu.numa == gpus[0].numa; })) return;
+  machine.topology = read_topology(arena, context.root(), in_full);
   if (const string_view simulated = context.environment[kSimulatedCpusVariable]; !simulated.empty()) {
     machine.cpus = CpuSet::from_list(simulated).value_or(CpuSet()).ids(arena);
     return;
@@ -71,7 +72,7 @@ Machine NodeReader::read(Arena& arena, const Context& context, const Needs& need
   if (vendor_ == nullptr) vendor_ = make_reader(arena_, *context.vendor);
   if (vendor_ == nullptr || (needs.load && !context.may_ask_driver)) return {};
   Machine machine = vendor_->list_gpus(arena, context, needs);
-  if (needs.cpus) add_cpus(arena, context, machine);
+  if (needs.cpus || needs.nearness) add_cpus(arena, context, needs.cpus, machine);
   if (needs.nics) add_nics(arena, context.root(), machine);
   return machine;
 }

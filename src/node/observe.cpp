@@ -112,6 +112,8 @@ Context observe(Arena& arena, const Environment& environment, const Program& pro
       .executable = is_starting_launcher ? executable_name(arena) : "",
       .library = is_starting_launcher ? loader::own_library(arena) : ""};
   choose_vendor(arena, context, driver);
+  if (environment.has("PBS_GPUFILE"))
+    context.torque_gpus = sys::read_file(arena, environment["PBS_GPUFILE"].data(), 1 << 20);
   context.site_file = load_site_file(arena, context);
   return context;
 }

@@ -101,12 +101,12 @@ def test_torchrun_in_each_of_two_bound_tasks(node, task):
     assert [gpus for env in tasks for gpus in workers_of(node, env, 2)] == ONE_EACH
 
 
-def test_lone_slurm_task_keeps_its_gpus_and_its_children_lease_one_each(node):
+def test_lone_slurm_task_and_its_one_program_keep_their_gpus(node):
     env = {**slurm_task(0, 1), "SLURM_STEP_GPUS": "1,2", LIST: "1,2"}
     task = node.run("sh", "-c", f"SLURM_TASK_PID=$$ exec {client_command()}", env=env, preload=True)
     assert (node.seen(task), task.stderr) == ([[1, 2]], "")
     child = node.run("sh", "-c", f"SLURM_TASK_PID=$$ {client_command()}; true", env=env, preload=True)
-    assert node.seen(child) == [[1]] and "has leased one GPU" in child.stderr
+    assert (node.seen(child), child.stderr) == ([[1, 2]], "")
 
 
 def test_lone_flux_task_keeps_its_gpus(node):
@@ -126,9 +126,14 @@ def test_nothing_is_guessed_aloud_where_a_list_may_be_the_tasks_own(node, task):
 
 
 @pytest.mark.parametrize("task", [flux_task, jsrun_task, pals_rank])
-def test_flag_says_that_a_longer_list_is_the_tasks_own(node, task):
-    assert gpus_of(node, tasks_with(PAIRS, task)) == [[0], [3]]
-    assert gpus_of(node, tasks_with(PAIRS, task, GPUSHIM_GPUS="all")) == [[0, 1], [2, 3]]
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [(["0,1", "2,3"], [[0, 1], [2, 3]]), (["3,2", "3,2"], [[3], [2]])],
+    ids=["their own", "the node's"],
+)
+def test_ranks_compare_their_lists(node, task, lists, expected):
+    results = node.launch([(env, ()) for env in tasks_with(lists, task)], together=True)
+    assert [(result.gpus, result.lines) for result in results] == [(gpus, []) for gpus in expected]
 
 
 JOBS = {
@@ -231,17 +236,19 @@ def test_allocation_counts_by_bus_on_a_node_of_mixed_models(make_node):
 
 @pytest.mark.parametrize("variable", STATED)
 @pytest.mark.parametrize("rank", [{}, mpi_rank(0, 2)], ids=["lease", "rank"])
-def test_list_outside_the_allocation_gets_one_line(node, variable, rank):
+def test_list_outside_the_allocation_counts_in_it_or_is_refused(node, variable, rank):
     env = {variable: "2,3", LIST: "0,1", "GPUSHIM_GPUS": 1, **rank}
     for result in (node.client(env=env), node.gpushim("exec", "sh", "-c", client_command(), env=env)):
-        (line,) = own_lines(result.stderr)
-        assert "names GPU 0" in line and f"{variable}=2,3" in line
+        assert (node.seen(result), result.stderr) == ([[2]], "")
+    assert node.client(env={**env, LIST: "1,2,3"}).gpus == [3]
+    assert f"{variable}=2" in node.refusal(env={**env, variable: 2, LIST: f"{node.uuids[2]},{node.uuids[3]}"})
+    assert "names GPU 2" in node.refusal(env={**env, variable: "0,1", LIST: "2"})
     assert finding(node, "outside-allocation", env=env)["severity"] == "problem"
 
 
 def test_list_that_a_script_overwrites_before_cuinit(node):
     result = node.client(f"set:{LIST}=0", "init", "list", env={"SLURM_JOB_GPUS": 2, LIST: 2})
-    assert result.gpus == [0] and "SLURM_JOB_GPUS=2" in result.lines[0] and len(result.lines) == 1
+    assert (result.gpus, result.lines) == ([2], [])
 
 
 def test_uuid_outside_slurms_allocation(node):

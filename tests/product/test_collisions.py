@@ -1,8 +1,10 @@
 """Two ranks on one GPU are reported when that is seen, once for the node."""
 
+import re
+
 import pytest
-from support.doctor import finding
-from support.node import client_command, mpi_rank, own_lines, torchrun_worker
+
+from support.node import client_command, mpi_rank, own_lines, torchrun_worker, wait_until
 from support.paths import PYTHON, build, compile_program, need
 
 INVALID_DEVICE, NOT_PERMITTED = 101, 800
@@ -75,8 +77,8 @@ def test_ranks_that_are_numbered_by_hand_never_meet_an_earlier_launch(node):
 @pytest.mark.parametrize("env", [RANK, {**RANK, "GPUSHIM_STRAY": "allow"}], ids=["warn", "allow"])
 def test_use_is_recorded_where_the_context_opens(node, env):
     holders = [node.hold("--devices", gpu) for gpu in (0, 3)]
-    ranks = [start_by_hand(node, rank, 2 + rank, env) for rank in range(2)]
-    assert node.held() == [0, 2, 3]
+    ranks = [start_by_hand(node, rank, 2 + rank, {**env, "GPUSHIM_MAP": "0,1,2,3"}) for rank in range(2)]
+    wait_until(lambda: node.held() == [0, 2, 3])
     assert node.gpushim("run", "printenv", "CUDA_VISIBLE_DEVICES").stdout == "1\n"
     (line,) = lines_at_end(ranks)
     assert "runs on GPU 3, which is already held" in line and f"pid {holders[1].pid}" in line
@@ -155,13 +157,6 @@ def test_view_first_with_a_program_that_selects_by_rank(node):
     assert "--view rank" in line
 
 
-@pytest.mark.parametrize("route", ["handle", "proc2"])
-def test_programs_keep_the_drivers_pointer_unless_contexts_are_watched(node, route):
-    steps = (f"route:{route}", "is-drivers:cuDevicePrimaryCtxRetain", "init", "list")
-    for env, is_drivers in (({}, 1), (RANK, 0), ({**RANK, "GPUSHIM_POLICY": "off"}, 1)):
-        assert node.client(*steps, env={**mpi_rank(1, 2), **env}).stdout.startswith(
-            f"cuDevicePrimaryCtxRetain {is_drivers}"
-        )
 
 
 def test_spawned_ranks_get_gpus_of_their_own_or_a_line(node):
@@ -178,12 +173,26 @@ def test_rank_that_asks_for_a_device_beyond_its_view_is_told_once(node):
     results = node.launch([(mpi_rank(rank, 4), ("init", f"retain:{rank}")) for rank in range(4)])
     assert [result.report["result"] for result in results] == [0] + [INVALID_DEVICE] * 3
     (line,) = [line for result in results for line in result.lines]
-    assert "asked for device 1" in line and "--view rank" in line
+    assert "has no device 1" in line and "--view rank" in line
 
 
-def test_torchruns_hint_and_doctor_name_the_view(node):
-    (line,) = own_lines(node.run("true", env=torchrun_worker(0, 2), preload=True).stderr)
-    assert "--view rank" in line
-    assert "--view rank" in finding(node, "local-rank-is-no-device", env=torchrun_worker(1, 2), preload=True)["fix"]
-    for quiet in ({"CUDA_VISIBLE_DEVICES": 1}, {"GPUSHIM_VIEW": "only"}, RANK):
-        assert node.run("true", env={**torchrun_worker(0, 2), **quiet}, preload=True).stderr == ""
+
+
+@pytest.mark.parametrize("env", [{}, {"GPUSHIM_MAP": "cyclic"}], ids=["crowded", "meant to share"])
+def test_a_pile_up_is_named_where_it_is(node, env):
+    steps = ("init", "retain:0", "hold")
+    ranks = [node.start(build.program("client"), *steps, env=mpi_rank(n, 8) | RANK | env, preload=True) for n in range(8)]
+    assert [node.next_gpus(rank) for rank in ranks] == [[0]] * 8
+    (line,) = lines_at_end(ranks)
+    assert re.search(r"ranks 0-[3-7] on .* all have a context on GPU 0", line) and "--view only" in line
+
+
+@pytest.mark.parametrize(("program", "route"), [("client", "handle"), ("client", "proc2"), ("client_linked", "linked")])
+@pytest.mark.parametrize("how", ["retain", "create"])
+def test_a_context_that_was_closed_again_is_no_collision(node, program, route, how):
+    def steps(rank, closing):
+        probes = [step for device in range(4) for step in (f"{how}:{device}", *closing)]
+        return [f"route:{route}", *probes, f"retain:{rank}"]
+
+    assert lines_of_ranks(node, 4, lambda rank: steps(rank, ["close"]), RANK, program=program) == []
+    assert len(lines_of_ranks(node, 4, lambda rank: steps(rank, []), RANK, program=program)) == 1

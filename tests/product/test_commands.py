@@ -25,8 +25,8 @@ def test_help_and_version(node):
 
 def test_help_of_run_has_its_own_defaults(node):
     text = " ".join(node.gpushim("run", "--help-all").stdout.split())
-    assert all(f"{default} by default" in text for default in ("lock", "rank", "forever"))
-    assert "(the default)" not in text.split("--view")[1].split("--cpu-bind")[0] and "; 0 by default" not in text
+    assert all(f"{default} by default" in text for default in ("lock", "forever"))
+    assert "; 0 by default" not in text
 
 
 def test_help_and_readme_have_one_rule(node):

@@ -20,7 +20,7 @@ def test_loading_opens_no_gpu_no_nvml_and_no_process(node):
     opened = [Path(call.path) for call in calls if call.name.startswith("open")]
     assert "gpus" in [path.name for path in opened] and "information" not in [path.name for path in opened]
     assert not [path for path in opened if re.match(r"nvidia(\d|ctl|-uvm)|libnvidia-ml|libcuda\.", path.name)]
-    assert node.leases not in opened and not {"clone", "clone3", "fork", "vfork"} & {call.name for call in calls}
+    assert not {"clone", "clone3", "fork", "vfork"} & {call.name for call in calls}
 
 
 def test_index_follows_the_bus_and_not_the_minor(make_node):
@@ -68,7 +68,7 @@ def test_several_mig_instances_are_shown_where_the_driver_can(make_node, has_lis
     assert gpus_of_ranks(node, 2, env) == [100, 101]
     assert node.seen(node.gpushim(*lease_of_two, env=env)) == [[100, 101]]
     worker = (f"{name}={value}" for name, value in mpi_rank(1, 2).items())
-    assert node.seen(node.gpushim(*lease_of_two[:3], "env", *worker, *lease_of_two[3:], env=env)) == [[100, 101]]
+    assert node.seen(node.gpushim(*lease_of_two[:3], "env", "GPUSHIM_VIEW=rank", *worker,  *lease_of_two[3:], env=env)) == [[100, 101]]
 
 
 def test_mixed_models(make_node):

@@ -46,6 +46,8 @@ def test_job_that_was_given_more_than_it_sees(node):
 
 def test_job_that_gpushim_would_show_less(node):
     env = {**JOB, LIST: "0,1,2,3", "LD_PRELOAD": build.library}
+    assert codes(node, env=env) == []
+    env["GPUSHIM_POLICY"] = "lock"
     assert finding(node, "given-more-than-seen", env=env)["fix"] == "export GPUSHIM_GPUS=all"
     assert codes(node, env={**env, "GPUSHIM_GPUS": "all"}) == []
 

@@ -47,9 +47,9 @@ def test_steps(make_node):
 def test_says_what_the_library_does(make_node, flags, env):
     node = make_node(*flags)
     node.hold("--devices", 0, env={"GPUSHIM_SHARE": 0.5})
-    before = sorted(node.leases.iterdir())
+    before = node.lease_files()
     predicted = node.numbers({"devices": explain(node, env=env)["gpus"]})
-    assert sorted(node.leases.iterdir()) == before
+    assert node.lease_files() == before
     assert predicted == node.client(env=env).gpus
 
 
@@ -70,7 +70,8 @@ def test_whole_node_is_drawn(make_node):
     node = make_node("--node", "polaris")
     text = node.gpushim("explain", "--ranks", 4, "--map", "closest").stdout
     assert "NUMA 0  CPUs 0-7,32-39\n`-- GPU 3  0000:bb:00.0  Simulated A100\n      rank 0 on CPUs 0-7,32-39\n" in text
-    assert node.gpushim("explain", "--ranks", 4).stdout.count("another NUMA node") == 4
+    assert node.gpushim("explain", "--ranks", 4).stdout == text
+    assert node.gpushim("explain", "--ranks", 4, "--map", "block").stdout.count("another NUMA node") == 4
     assert [finding["code"] for finding in explain(node, "--ranks", 8)["findings"]] == ["ranks-share-gpus"]
 
 

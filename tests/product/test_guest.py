@@ -58,7 +58,8 @@ def test_beside_another_hook_of_dlsym(node, order):
 def test_programs_behave_as_before(node, command, env):
     def outcome(preload):
         result = node.run(*command, env=env, preload=preload)
-        return result.returncode, re.sub(r"\d\d:\d\d", "", result.stdout), result.stderr
+        # A rank keeps the file of its launch's GPUs open, as descriptor 896.
+        return result.returncode, re.sub(r"\d\d:\d\d|896\n", "", result.stdout), result.stderr
 
     assert outcome(True) == outcome(False)
     assert not node.lease_files()
@@ -88,7 +89,9 @@ def test_exports():
     hooks = {"dlsym", "cuInit", "cuDeviceGet", "cuDeviceGetCount", "cuGetProcAddress", "cuGetProcAddress_v2"}
     hooks |= {
         "__gmon_start__",
-        "getenv",
+        "__asan_default_options",
+        *("getenv", "_exit", "abort", "__assert_fail"),
+        *("cuCtxDestroy_v2", "cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxReset_v2"),
         "cuDevicePrimaryCtxRetain",
         "cuCtxCreate_v2",
         "cuCtxCreate_v3",

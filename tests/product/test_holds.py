@@ -120,13 +120,13 @@ def test_acquire_whose_script_has_gone_holds_nothing_for_init(node):
     assert (output, node.held()) == ("", []) and "--pid" in errors
 
 
-def test_first_worker_takes_all_that_is_held_and_the_second_is_told_how_to_share(node):
+def test_first_program_takes_all_that_is_held_and_the_second_gets_the_least_used(node):
     holding = "export CUDA_VISIBLE_DEVICES=$(gpushim acquire --gpus 2)"
     first = f"sleep 60 | gpushim exec -- {client_command('init', 'list', 'hold')}"
     process = script(node, f"{holding}; {first} & read -r _; gpushim exec -- {client_command()}; wait")
     assert node.next_gpus(process) == [0, 1]
     go_on(process)
-    assert "--gpus 1" in read_line(process.stderr)
+    assert node.next_gpus(process) == [1]
 
 
 @pytest.mark.parametrize("flags", ["--gpus 1", "--lock"])

@@ -139,15 +139,14 @@ def test_desktop_does_not_make_a_gpu_busy(make_node, node):
     assert (result.stdout, result.stderr) == ("0\n", "")
 
 
-def test_ranks_note_their_use_and_are_never_moved(node):
+def test_ranks_note_their_use_and_a_list_puts_them_on_held_gpus(node):
     rank = node.start(build.program("client"), "init", "list", "hold", env=mpi_rank(0, 2), preload=True)
     assert node.next_gpus(rank) == [0]
     holder = node.hold()
     assert holder.gpus == [1]
-    for number, pid in ((1, holder.pid), (0, rank.pid)):
-        result = node.client(env=mpi_rank(number, 2))
-        assert result.gpus == [number]
-        assert len(result.lines) == 1 and f"pid {pid}" in result.lines[0] and "--lock" in result.lines[0]
+    result = node.client(env={**mpi_rank(1, 2), "GPUSHIM_MAP": "0,1"})
+    (line,) = result.lines
+    assert result.gpus == [1] and f"pid {holder.pid}" in line and "--lock" in line
 
 
 def test_ray_under_a_lease_hands_out_its_parts(node):

@@ -30,8 +30,8 @@ def launcher(node, name):
         ("MPI_LOCALRANKID", "MPI_LOCALNRANKS", {}),
         ("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", {"SLURM_STEP_ID": 0, "SLURM_NODEID": 0}),
         ("LOCAL_RANK", "LOCAL_WORLD_SIZE", TORCHRUN),
-        ("LOCAL_RANK", "LOCAL_SIZE", {}),
-        ("HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE", {}),
+        ("LOCAL_RANK", "LOCAL_SIZE", {"GPUSHIM_VIEW": "only"}),
+        ("HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE", {"GPUSHIM_VIEW": "only"}),
         ("MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE", {}),
         ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", {}),
         ("PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", {}),
@@ -148,7 +148,7 @@ def test_setting_made_by_the_ranks_script_counts(node):
 @pytest.mark.parametrize("through_shell", [False, True])
 def test_launcher_that_is_a_rank_gets_its_share_to_divide(make_node, through_shell):
     node = make_node("--gpus", "8")
-    workers = f"export TORCHELASTIC_RUN_ID=x LOCAL_WORLD_SIZE=2; for r in 0 1; do LOCAL_RANK=$r {client()}; done"
+    workers = f"export GPUSHIM_VIEW=only TORCHELASTIC_RUN_ID=x LOCAL_WORLD_SIZE=2; for r in 0 1; do LOCAL_RANK=$r {client()}; done"
     command = (("sh", "-c", '"$@"; true', "sh") if through_shell else ()) + (launcher(node, "torchrun"), "-c", workers)
     assert node.seen(node.run(*command, env=slurm_task(1, 2), preload=True)) == [[4, 5], [6, 7]]
     assert node.seen(node.run(*command, env=slurm_task(1, 2, GPUSHIM_GPUS=1), preload=True)) == [[4], [5]]

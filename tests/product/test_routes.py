@@ -113,7 +113,8 @@ def test_driver_that_is_started_past_the_hook_of_dlsym_keeps_to_the_leases(make_
     assert node.hold().gpus == [0]
     assert node.client("unhooked-init", "list", preload=False).gpus == [0, 1]
     assert node.client("unhooked-init", "list", env=lock).gpus == [1]
-    (line,) = node.client("unhooked-init", "list", env=mpi_rank(0, 2)).lines
+    assert node.client("unhooked-init", "list", env=mpi_rank(0, 2)).gpus == [1]
+    (line,) = node.client("unhooked-init", "list", env=mpi_rank(1, 2)).lines
     assert "already held" in line
     assert node.hold().gpus == [1]
     assert "no GPU is free" in node.refusal("unhooked-init", "list", env=lock)

@@ -34,7 +34,7 @@ def test_mpi_job_gets_a_gpu_for_each_rank(node, flavour):
     mpirun = (need(f"mpirun.{flavour}"), *(["--oversubscribe"] if flavour == "openmpi" else []), "-n", 2, "sh", "-c")
     by_rank = client_command("init", "retain:$OMPI_COMM_WORLD_LOCAL_RANK$MPI_LOCALRANKID")
     assert sorted(node.seen(node.run(*mpirun, by_rank))) == [[0], [1]]
-    for flags, script in (((), by_rank), (("--view", "only"), client_command())):
+    for flags, script in ((("--view", "rank"), by_rank), ((), client_command())):
         result = node.gpushim("run", *flags, "--", *mpirun, script)
         assert (sorted(node.seen(result)), result.stderr) == ([[1], [2]], "")
 
@@ -174,11 +174,12 @@ def test_policy_off_inside_a_rank_gives_the_pool_back(node):
 def test_a_launcher_inside_a_script_is_told_that_the_lease_is_too_small(node):
     mpirun = f"{need('mpirun.openmpi')} --oversubscribe -n 2"
     by_rank = f"sh -c '{client_command('init', 'retain:$OMPI_COMM_WORLD_LOCAL_RANK')}'"
+    view = {"GPUSHIM_VIEW": "rank"}
     for script in ('gpushim run -- sh -c "$JOB"', f"{mpirun} gpushim run -- {by_rank}"):
-        (line,) = own_lines(node.run("sh", "-c", script, env={"JOB": f"{mpirun} {by_rank}"}).stderr)
+        (line,) = own_lines(node.run("sh", "-c", script, env={"JOB": f"{mpirun} {by_rank}", **view}).stderr)
         assert "rank 1 has no device 1, because its job leased 1 GPU" in line and "gpushim run --gpus N" in line
         assert_says(line, "lease-too-small")
-    assert node.gpushim("run", "--gpus", 2, "--", "sh", "-c", f"{mpirun} {by_rank}").stderr == ""
+    assert node.gpushim("run", "--gpus", 2, "--", "sh", "-c", f"{mpirun} {by_rank}", env=view).stderr == ""
 
     on_device_0 = client_command("init", "retain:0")
     (line,) = own_lines(node.gpushim("run", "--", "sh", "-c", f"{mpirun} {on_device_0}").stderr)

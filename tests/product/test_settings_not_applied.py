@@ -37,6 +37,6 @@ def test_ranks_that_each_lease_their_own(node, flag):
 def test_list_outside_the_allocation(make_node, flags):
     node = make_node("--gpus", 4, *flags)
     job = {**mpi_rank(1, 2), "SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": "2,3"}
-    (line,) = node.client(env={**job, "CUDA_VISIBLE_DEVICES": "0,1"}).lines
-    assert "names GPU 1, which is not among those that this job was given" in line
-    assert node.client(env={**job, "CUDA_VISIBLE_DEVICES": "2,3"}).lines == []
+    for written in ("0,1", "2,3"):
+        result = node.client(env={**job, "CUDA_VISIBLE_DEVICES": written})
+        assert (result.gpus, result.lines) == ([3], [])

@@ -96,7 +96,6 @@ def test_only_ranks_and_cuda_programs_open_it(node):
     ("name", "value", "ranks", "words"),
     [
         ("map", "block", [mpi_rank(0, 8), mpi_rank(1, 8)], "share 4 GPU"),
-        ("view", "only", [torchrun_worker(0, 2)], "--view rank"),
         ("gpus", "1", [{}], "has leased one GPU"),
     ],
 )
@@ -183,7 +182,7 @@ def test_a_map_that_counts_from_1_is_reported(node):
     assert codes(node) == []
     configure(node, "map = 4,3,2,1")
     assert "position 4" in finding(node, "site-map-unused")["saw"]
-    assert "the site's map does not fit" in node.gpushim("explain", env=mpi_rank(0, 4)).stdout
+    assert "without the site's map" in node.gpushim("explain", env=mpi_rank(0, 4)).stdout
 
 
 def test_the_drawing_of_a_node_reports_a_shared_gpu(node):

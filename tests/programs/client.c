@@ -41,6 +41,8 @@ static void* find(const char* name) {
     if (is(name, "cuDeviceGet")) return cuDeviceGet;
     if (is(name, "cuDeviceGetCount")) return cuDeviceGetCount;
     if (is(name, "cuDevicePrimaryCtxRetain")) return cuDevicePrimaryCtxRetain;
+    if (is(name, "cuDevicePrimaryCtxRelease_v2")) return cuDevicePrimaryCtxRelease_v2;
+    if (is(name, "cuCtxDestroy_v2")) return cuCtxDestroy_v2;
   }
 #endif
   void* library = driver();
@@ -117,6 +119,19 @@ static void list(int open_contexts) {
   puts(line);
 }
 
+static CUdevice last_device;
+static CUcontext last_created;  // null if the last context was the primary one
+
+static void close_last_context(void) {
+  const int by_version = strncmp(route, "proc", 4) == 0;
+  if (last_created != NULL) {
+    ((CUresult(*)(CUcontext))find(by_version ? "cuCtxDestroy" : "cuCtxDestroy_v2"))(last_created);
+  } else {
+    ((CUresult(*)(CUdevice))find(by_version ? "cuDevicePrimaryCtxRelease" : "cuDevicePrimaryCtxRelease_v2"))(
+        last_device);
+  }
+}
+
 // Opens a context as `how` says, and reports the GPU that it is on.
 static void open_context(const char* how, int ordinal) {
   CUdevice device = 0;
@@ -128,7 +143,10 @@ static void open_context(const char* how, int ordinal) {
     CUresult (*create)(CUcontext*, void*, int, unsigned, CUdevice) =
         find(by_version ? "cuCtxCreate" : "cuCtxCreate_v3");
     result = create(&context, NULL, 0, 0, device);
+    last_created = context;
   } else if (result == 0) {
+    last_created = NULL;
+    last_device = device;
     const char* name = "cuDevicePrimaryCtxRetain";
     result = ((CUresult(*)(CUcontext*, CUdevice))(is(how, "retain") ? find(name) : unhooked(name)))(&context,
                                                                                                     device);
@@ -172,6 +190,8 @@ static void step(char* word) {
     list(is(word, "contexts"));
   } else if ((is(word, "retain") || is(word, "create") || is(word, "unseen-retain")) && value != NULL) {
     open_context(word, (int)strtol(value, NULL, 10));
+  } else if (is(word, "close")) {
+    close_last_context();
   } else if (is(word, "environment")) {
     for (char** entry = environ; *entry != NULL; ++entry) puts(*entry);
   } else if (is(word, "is-drivers") && value != NULL) {

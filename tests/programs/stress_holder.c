@@ -153,7 +153,7 @@ static void run_rank(void) {
   int (*init)(unsigned) = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit");
   const int is_running = init != NULL && init(0) == 0;
   if (is_running) enter(kOwnUse, kRank, gpus_in(getenv("CUDA_VISIBLE_DEVICES")));
-  say(is_running ? "ranked" : "rank failed");
+  say(is_running ? "ranked" : "busy");
   usleep(microseconds);
   own->claims[kOwnUse] = 0;
 }

@@ -1,5 +1,7 @@
 """The recommended configurations, with the library in /etc/ld.so.preload of a private namespace."""
 
+import re
+
 import pytest
 from support import frameworks
 from support.node import client_command, json_lines, own_lines, slurm_task
@@ -55,7 +57,7 @@ def test_single_task_with_four_gpus(node, configuration):
     assert (node.seen(result), result.stderr) == ([ALL], "")
 
 
-@pytest.mark.parametrize("configuration", [None, "cluster", "lab"])
+@pytest.mark.parametrize("configuration", [None, "cluster"])
 def test_sites_existing_wrapper(node, configuration):
     (node.directory / "wrapper").write_text(
         'rank=$OMPI_COMM_WORLD_LOCAL_RANK\nexport CUDA_VISIBLE_DEVICES=$((3 - rank))\nexec "$@" >rank.$rank\n'
@@ -77,6 +79,32 @@ def test_torchrun_script(double, configuration):
 def test_a_program_that_takes_device_0_needs_one_variable(node, configuration, expected):
     result = run(node, configuration, f"GPUSHIM_VIEW=only {MPIRUN} {client_command('init', 'retain:0')}")
     assert sorted(gpu for (gpu,) in node.seen(result)) == expected
+
+
+@pytest.mark.parametrize("file", ["cluster.conf", "no file"])
+@pytest.mark.parametrize("prefix", ["", MPIRUN, "env CUDA_VISIBLE_DEVICES=junk", "env RAY_RAYLET_PID=1"])
+def test_an_ambient_process_sees_what_it_would_without_gpushim(node, file, prefix):
+    def seen(configuration):
+        removal = "rm -f /etc/gpushim.conf;" if file == "no file" and configuration else ""
+        result = run(node, configuration, f"{removal} {prefix} {client_command('init', 'environment', 'list')}")
+        variables = sorted(re.findall(r"^_?(?:CUDA|GPUSHIM|JAX|RAY|TRAIN|PRTE)_.*", result.stdout, re.MULTILINE))
+        return node.seen(result), variables, own_lines(result.stderr)
+
+    assert seen("cluster") == seen(None)
+
+
+def test_an_ambient_pile_up_is_reported_and_exec_mends_it(node):
+    job = f"{MPIRUN} {client_command('init', 'retain:0')}"
+    (line,) = own_lines(run(node, "cluster", job).stderr)
+    assert "have a context on GPU 0" in line and "gpushim exec" in line
+    mended = run(node, "cluster", f"gpushim exec -- {job}")
+    assert (sorted(node.seen(mended)), mended.stderr) == ([[0], [1], [2], [3]], "")
+
+
+@pytest.mark.parametrize(("line", "gpus"), [("unranked = keep", 1), ("map = cyclic", 1), ("view = rank", 4)])
+def test_a_file_that_chooses_anything_holds_for_ambient_ranks(node, line, gpus):
+    result = run(node, "cluster", f"echo '{line}' >/etc/gpushim.conf; {MPIRUN} {client_command()}")
+    assert [len(seen) for seen in node.seen(result)] == [gpus] * 4
 
 
 def test_a_monitoring_service_leases_nothing(node):

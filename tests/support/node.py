@@ -209,8 +209,8 @@ class Node:
         return json.loads(result.stdout)
 
     def lease_files(self):
-        """Without the file of links, which is only a cache and stays."""
-        return sorted(file for file in self.leases.iterdir() if not file.name.startswith("gpushim.links."))
+        """Without the files of links and of launches' choices, which claim nothing and stay."""
+        return sorted(file for file in self.leases.iterdir() if ".links." not in file.name and file.suffix != ".gpus")
 
     def held(self):
         return [gpu["index"] for gpu in self.status()["gpus"] if gpu["leases"]]

@@ -51,7 +51,8 @@ TEST(BindLoop, DriverThatFindsNoGpuIsGivenAnotherList) {
   family.start({mpi(3, 4), Stage::load});
   ASSERT_EQ(family.visible(), "3");
   family.start({});
-  EXPECT_EQ(family.facts.evidence, (Evidence{true, true, false, 0}));
+  EXPECT_EQ(family.facts.evidence,
+            (Evidence{.listing_is_doubted = true, .saved_is_outdated = true, .devices_shown = 0}));
   EXPECT_EQ(std::pair(family.visible(), family.node.cards_shown),
             std::pair(std::string("2"), std::optional(Cards{3})));
 }

@@ -25,6 +25,7 @@ struct Member {
   std::string host = "node1";
   bool by_run = false;
   Purpose purpose = Purpose::bind;
+  bool is_ambient = false;
 };
 
 // A line of processes on one node, each started by the one before. A process at cuInit starts the driver.
@@ -100,6 +101,7 @@ class Family final : private Process {
             .stage = process.stage,
             .may_ask_driver = process.stage != Stage::load,
             .in_library = process.stage != Stage::exec,
+            .is_ambient = process.is_ambient,
             .has_bound = rounds > 1,
             .sizes_job = process.stage == Stage::exec && process.by_run,
             .saved = environment[kAssignmentVariable],

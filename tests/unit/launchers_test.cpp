@@ -54,7 +54,8 @@ TEST(Launchers, EachHasACase) {
     const Rank& rank = started.effects.saved.rank;
     EXPECT_EQ(std::tuple(rank.launcher->key, rank.number, rank.size),
               std::tuple(launcher.key, 3, expected.size));
-    EXPECT_EQ(started.visible(), "3");
+    EXPECT_EQ(started.effects.assigned, "3");
+    EXPECT_EQ(started.visible(), launcher.rank_is_device_number ? "0,1,2,3" : "3");
   }
   EXPECT_EQ(untested, std::set<std::string>());
 }

@@ -118,6 +118,12 @@ class MadeUpLeases final : public Leases {
     return {assignment.lease, rival};
   }
 
+  LaunchGpus agree_on_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser) override {
+    List<int> loads(arena);
+    loads.resize(facts.pool.size(), 0);
+    return {chooser.choose(loads)};
+  }
+
   Rendezvous meet(Arena& arena, const Facts& /*facts*/, const Arrival& arrival) override {
     return {List<Pinning>(arena, arrival.known)};
   }

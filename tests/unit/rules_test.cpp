@@ -34,6 +34,7 @@ std::vector<RuleCase> rule_cases() {
       {"launcher or profiler", {{"", Stage::init, "mpirun -n 2 ./sim"}}, left_alone, "unset"},
       {"launcher or profiler", {{"GPUSHIM_POLICY=lock", Stage::init, "/opt/bin/nsys profile ./sim"}}, left_alone, "unset"},
       {"bad setting", {{mpi(1, 4) + "GPUSHIM_MAP=zigzag"}}, refused, "unset", "bad-setting"},
+      {"nobody asked", {{.variables = mpi(1, 4) + list + "junk", .is_ambient = true}}, left_alone, "junk"},
       {"run in front of srun", {{"GPUSHIM_POLICY=lock", Stage::exec, "srun ./sim", "node1", true}}, refused, "unset", "lease-before-srun"},
 
       {"rank", {{ray + mpi(1, 4), load}}, deferred, "unset"},
@@ -51,7 +52,7 @@ std::vector<RuleCase> rule_cases() {
       {"lease on another node", {lease_of_two, {mpi(0, 2), Stage::init, "./sim", "node2"}}, refused, "1,2", "lease-on-other-node"},
 
       {"rank within a rank that sees its pool", {{mpi(1, 2) + "GPUSHIM_VIEW=rank GPUSHIM_MAP=3,1", load}, {"LOCAL_RANK=2"}}, assigned, "3,1,0,2"},
-      {"inner launcher made its own pool", {{mpi(0, 4), load}, {worker(1, 2) + list + "2,3"}}, assigned, "3"},
+      {"inner launcher made its own pool", {{mpi(0, 4), load}, {worker(1, 2) + list + "2,3"}}, assigned, "2,3"},
       {"inner rank", {lease_of_two, {mpi(1, 2)}}, assigned, "2"},
 
       {"inner rank was bound too early", {lease_of_two, {mpi(0, 2), load, "sh"}, {"GPUSHIM_MAP=1,0"}}, assigned, "2"},

@@ -59,6 +59,10 @@ class ImaginedLaunch final : public PreviewedLeases {
     return {pinnings_};
   }
 
+  LaunchGpus agree_on_gpus(Arena& scratch, const Facts& facts, const LaunchChooser& chooser) override {
+    return preview_gpus(scratch, facts, chooser);
+  }
+
  private:
   std::vector<Span<int>> cpus_;
   std::vector<Pinning> pinnings_;
@@ -90,16 +94,14 @@ string_view nic_of(const Binding& preview) {
 
 // The line that the job would print once this rank and an earlier one had both started CUDA.
 void add_collision(Picture& picture, const Binding& preview) {
-  const PlacedRank& last = picture.ranks.back();
-  for (const GpuRow& gpu : last.gpus) {
-    const auto first = std::ranges::find_if(picture.ranks, [&](const PlacedRank& rank) {
-      return std::ranges::count(rank.gpus, gpu.spelling, &GpuRow::spelling) > 0;
-    });
-    if (first->number == last.number) continue;
-    picture.findings.add_warning(describe_collision(arena(), preview.facts.context, preview.effects.saved,
-                                                    gpu.spelling, {last.number, true},
-                                                    {first->number, true}));
+  List<GpuUse> uses(arena());
+  for (const PlacedRank& rank : picture.ranks) {
+    for (const GpuRow& gpu : rank.gpus) uses.push({rank.number, gpu.spelling, true});
   }
+  for (const GpuRow& gpu : picture.ranks.back().gpus)
+    picture.findings.add_warning(
+        describe_collision(arena(), preview.facts.context, preview.effects.saved,
+                           {uses, gpu.spelling, gpu.spelling, count_of(picture.gpus)}));
 }
 
 Picture place_all(int ranks) {

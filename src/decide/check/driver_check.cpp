@@ -57,6 +57,11 @@ DriverCheck compare(Arena& arena, Span<PoolEntry> assigned, const Effects& effec
 DriverCheck check_driver(Arena& arena, const Facts& facts, const Assignment& assignment,
                          const Effects& effects, const DriverAnswer& answer) {
   const size_t shown = answer.devices.size();
+  if (facts.plan.action == Action::watch) {
+    List<Uuid> uuids(arena);
+    for (const ShownDevice& device : answer.devices) uuids.push(device.uuid);
+    return {.shown = uuids};
+  }
   if (answer.state != DriverAnswer::running || assignment.outcome == Outcome::left_alone) return {};
   if (assignment.outcome == Outcome::no_gpus) {
     if (shown <= 1) return {};

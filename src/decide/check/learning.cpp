@@ -96,6 +96,7 @@ Evidence learn_from_saved(Arena& arena, const Facts& facts, Leases& leases) {
 
 Evidence learn_from_assignment(const Facts& facts, const Assignment& assignment) {
   Evidence evidence = facts.evidence;
+  evidence.launch_needs_identity |= assignment.needs_identity;
   if (facts.context.may_ask_driver && !has_checked_cards(facts))
     evidence.listing_is_doubted =
         assignment.lease_result == LeaseResult::unusable_gpu || must_check_cards_first(facts, assignment);

@@ -13,10 +13,11 @@ struct Assignment {
   Diagnostic error = {};
   LeaseResult lease_result = LeaseResult::granted;  // if a lease was refused, why
   string_view reason = {};                          // for people
-  Span<int> positions = {};  // in the pool. Empty for an inherited assignment before cuInit.
-  Span<int> shown = {};      // the positions that the process sees, in order, if they are not just those
-  bool hides_gpus = false;   // it is left alone, with no GPU at all
-  int exclusive_ranks = 0;   // how many ranks can have GPUs of their own, if gpushim placed this one
+  Span<int> positions = {};     // in the pool. Empty for an inherited assignment before cuInit.
+  Span<int> shown = {};         // the positions that the process sees, in order, if they are not just those
+  bool needs_identity = false;  // with Outcome::needs_driver, where the GPUs' UUIDs would do
+  bool hides_gpus = false;      // it is left alone, with no GPU at all
+  int exclusive_ranks = 0;      // how many ranks can have GPUs of their own, if gpushim placed this one
   bool means_to_share = false;
   bool is_adopted = false;   // a scheduler chose these GPUs, and gpushim did not
   bool may_overlap = false;  // other ranks of the job may be on them

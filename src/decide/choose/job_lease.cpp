@@ -7,6 +7,7 @@
 #include "decide/choose/leases.h"
 #include "decide/choose/views.h"
 #include "known/schedulers/allocation.h"
+#include "known/schedulers/slurm.h"
 #include "model/quantities.h"
 #include "model/vendor.h"
 
@@ -136,10 +137,40 @@ struct JobLease {
     return held == facts.pool.size() ? request.from_holds() : request;
   }
 
+  // The GPUs are its job's already, so a program that asks for nothing in particular runs as it would without
+  // gpushim.
+  bool may_keep_all(const Holds& holds) const {
+    const Context& context = facts.context;
+    if (!is_automatic() || facts.plan.spreads || facts.plan.divides_lease() ||
+        settings().is_set(Setting::gpus) || asked.share < kWholeGpu || asked.memory_needed() > 0)
+      return false;
+    if (!holds.positions.empty()) return asked.wait == 0;
+    return facts.pool.size() > 1 && !name_of_allocation(arena, context).empty() &&
+           !scheduler_shares_gpus(context) &&
+           (facts.plan.pool.list.text || !slurm::is_job_without_gpus(context.environment));
+  }
+
+  // Nothing if another process of the job has come first.
+  std::optional<Assignment> keep_all(const Holds& holds) const {
+    LeaseRequest request = request_with(holds, 0);
+    if (holds.positions.empty()) request.gpus = facts.pool.size();
+    if (request.gpus_from_holds > 0) request = request.from_holds();
+    request.wait = 0;
+    request.share_with = ShareWith::nobody;
+    request.waits_for_unleased_work = false;
+    const Grant grant = leases.take(arena, facts, request);
+    if (grant.result == LeaseResult::busy) return {};
+    if (grant.result == LeaseResult::cannot_store && holds.positions.empty())
+      return Assignment{.reason = "all that its job was given",
+                        .positions = consecutive_positions(arena, 0, request.gpus),
+                        .id = facts.context.fresh_id};
+    return assignment_of(arena, grant, request);
+  }
+
   Assignment with_note_on_missing_rank(Assignment assignment) const {
     if (!assignment.is_assigned() || !is_automatic() || facts.pool.size() == 1 ||
         settings().set_by_user(Setting::gpus) || settings().set_by_user(Setting::unranked) ||
-        facts.plan.spreads)
+        facts.plan.spreads || may_keep_all({}))
       return assignment;
     List<Diagnostic> warnings(arena, assignment.warnings);
     const bool is_notebook = facts.context.environment.has(kNotebookVariable);
@@ -159,7 +190,9 @@ struct JobLease {
       const Holds holds = leases.find_holds(arena, facts);
       if (holds.keep_numbering && is_automatic())
         return {.outcome = Outcome::left_alone, .reason = "it has a CUDA device number from gpu_lock"};
-      if (facts.plan.spreads && !holds.positions.empty()) return spread_within(holds);
+      const bool keeps_all = waited == 0 && may_keep_all(holds);
+      if (const std::optional<Assignment> all = keeps_all ? keep_all(holds) : std::nullopt) return *all;
+      if ((facts.plan.spreads || keeps_all) && !holds.positions.empty()) return spread_within(holds);
       const LeaseRequest request = request_with(holds, waited);
       const Grant grant = leases.take(arena, facts, request);
       waited += grant.waited;

@@ -28,6 +28,9 @@ class Leases {
   // Tells the launch's other ranks this one's CPUs, and waits a short while for theirs.
   virtual Rendezvous meet(Arena& arena, const Facts& facts, const Arrival& arrival) = 0;
 
+  // The GPUs that the rank's launch has chosen. If it has yet to choose, this rank does it for all.
+  virtual LaunchGpus agree_on_gpus(Arena& arena, const Facts& facts, const LaunchChooser& chooser) = 0;
+
  protected:
   ~Leases() = default;
 };

@@ -53,7 +53,7 @@ SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& a
       .exclusive_ranks = assignment.exclusive_ranks,
       .means_to_share = assignment.means_to_share || shares_by_mps,
       .before = {plan.pool.list.text ? Value(pool.is_written ? pool.spelled : pool.before_devices) : Value(),
-                 plan.pool.list.pci_order},
+                 plan.pool.list.pci_order || (plan.pool.list.text && pool.needs_pci_order)},
       .visible =
           spell(arena, pool.at(arena, assignment.shown.empty() ? assignment.positions : assignment.shown)),
       .pci_order = plan.pool.list.pci_order || pool.needs_pci_order,
@@ -101,13 +101,6 @@ void set_jax_devices(Arena& arena, const Facts& facts, const SavedAssignment& sa
   }
 }
 
-// Where only the monitor lists the GPUs, a rank is placed at load from its list alone.
-bool was_placed_without_listing(const Plan& plan) {
-  const std::optional<SavedAssignment>& saved = plan.saved;
-  return plan.action == Action::keep && saved && saved->has_rank && saved->before.text &&
-         saved->presumed_gpus == 0 && !saved->lease;
-}
-
 Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assignment& assignment,
                                   const SavedAssignment& saved) {
   const Plan& plan = facts.plan;
@@ -128,11 +121,6 @@ Span<Diagnostic> collect_warnings(Arena& arena, const Facts& facts, const Assign
   if (facts.context.stage == Stage::init && !facts.context.in_library) {
     const Diagnostic crowding = predict_crowding(arena, facts.context, saved);
     add({&crowding, 1});
-  }
-  if ((plan.pool.keeps_to_allocation && plan.pool.list.text) || was_placed_without_listing(plan)) {
-    const Diagnostic outside = check_against_allocation(arena, facts.context, facts.machine,
-                                                        facts.pool.at(arena, assignment.positions));
-    add({&outside, 1});
   }
   if (plan.pool.keeps_to_allocation && !plan.pool.list.text && facts.pool.allocated_by.empty() &&
       assignment.is_assigned() && !facts.settings.set_by_user(Setting::devices)) {

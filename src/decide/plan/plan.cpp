@@ -192,6 +192,9 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
   const bool is_locating = !plan.pool.identity_needed_by.empty();
   needs.nics = is_locating && settings.picks_nics();
   needs.cpus = is_locating && (settings.map() == Map::closest || settings.binds_cpus());
+  needs.nearness =
+      plan.action == Action::place && !settings.is_firm(Setting::map) && plan.rank && plan.rank->size > 0;
+  needs.identity |= evidence.launch_needs_identity;
   return needs;
 }
 

@@ -42,6 +42,25 @@ Pool list_whole_machine(Arena& arena, const Machine& machine, const Allocation& 
   return pool;
 }
 
+// A script that writes "0,1" means its job's first two GPUs, as those numbers would under a cgroup. So a list
+// that leads outside the allocation is read as the driver would read it there. If that leaves nothing, it is
+// refused.
+Pool kept_to_allocation(Arena& arena, const Context& context, const Machine& machine, const Pool& listed) {
+  const Diagnostic outside = check_against_allocation(arena, context, machine, listed.entries);
+  if (!outside) return listed;
+  Pool pool = list_whole_machine(arena, machine, find_allocation(arena, context, machine));
+  List<int> positions(arena);
+  for (const PoolEntry& entry : listed.entries) {
+    const int position = parse_int(entry.spelling).value_or(pool.size());
+    if (position >= pool.size()) break;
+    positions.push(position);
+  }
+  if (positions.empty()) return stopped(listed, Outcome::refused, outside);
+  pool.entries = pool.at(arena, positions);
+  pool.spelled = pool.before_devices = spell(arena, pool.entries);
+  return pool;
+}
+
 // A lease's numbers must mean the same GPUs with and without a daemon, so that MpsRole::came_later holds.
 Pool without_numbers_of_mps(Arena& arena, const Pool& pool) {
   const List<PoolEntry> entries(arena, pool.entries);
@@ -131,6 +150,12 @@ Pool make_pool(Arena& arena, const Context& context, const PoolQuery& query, con
                   : list_whole_machine(
                         arena, machine,
                         query.keeps_to_allocation ? find_allocation(arena, context, machine) : Allocation());
+  if (!pool.stop && query.list.text && query.keeps_to_allocation) {
+    const bool cannot_tell_yet =
+        !machine.listed && !machine.has_mig && !context.may_ask_driver && states_allocation(context);
+    pool = cannot_tell_yet ? stopped(pool, Outcome::needs_driver)
+                           : kept_to_allocation(arena, context, machine, pool);
+  }
   if (pool.stop) return pool;
   if (query.written) pool = apply_written_list(arena, pool, *query.written, context.may_ask_driver);
   if (!pool.stop && machine.served_by_later_mps)

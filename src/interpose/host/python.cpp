@@ -1,7 +1,6 @@
 #include "interpose/host/python.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <atomic>
 
@@ -9,6 +8,7 @@
 #include "base/sys.h"
 #include "bind/environ.h"
 #include "decide/choose/nic_choice.h"
+#include "interpose/host/threads.h"
 #include "known/programs/device_choice.h"
 #include "known/vendors/table.h"
 #include "model/vendor.h"
@@ -140,24 +140,10 @@ void* update_on_own_thread(void* /*unused*/) {
   return nullptr;
 }
 
-// The thread takes none of the host's signals. The library does not link libpthread, so it uses Python's.
-bool start_thread(void* (*run)(void*)) {
-  decltype(&pthread_create) create = nullptr;
-  decltype(&pthread_detach) detach = nullptr;
-  if (!loader::resolve(RTLD_DEFAULT, "pthread_create", create) ||
-      !loader::resolve(RTLD_DEFAULT, "pthread_detach", detach))
-    return false;
-  pthread_t thread{};
-  // The new thread inherits this mask. glibc keeps signals 32 and 33 for itself, and needs them in every
-  // thread.
-  const sys::BlockedSignals blocked(~(sys::signal_bit(32) | sys::signal_bit(33)));
-  return create(&thread, nullptr, run, nullptr) == 0 && detach(thread) == 0;
-}
-
 // Waiting for the GIL here could be for ever: its holder may be waiting for this very call.
 void update_through_thread() {
   const unsigned before = updates_by_thread;
-  if (!start_thread(update_on_own_thread)) return;
+  if (!threads::start(update_on_own_thread)) return;
   const int64_t deadline = sys::now() + kPatience;
   while (updates_by_thread == before && sys::now() < deadline) sys::sleep(sys::kMillisecond / 5);
 }

@@ -19,21 +19,32 @@ struct RunningRank {
   Stray stray;
   LogLevel log;
   bool minds_rivals;
+  bool is_ambient;  // gpushim has given it nothing, and its own GPU is only the one that it would usually
+                    // choose
 
   string_view spelling(int device) const { return entry_at(visible, device); }
   bool owns(int device) const { return position_in(assigned, spelling(device)) >= 0; }
 };
 
+// An error if another user has leased one of the rank's GPUs since its launch chose them.
+Diagnostic check_against_leases(Arena& arena, const Binding& binding, const DriverCheck& check);
+
 // Called with the Lock held, when a driver shows the assignment or is about to. Only the first call counts,
 // since a process may start both CUDA and OpenCL. A rank that sees more than its own GPUs may use any of
 // them, so its use is recorded only as its contexts open, if `sees_contexts`.
 void begin(Arena& arena, const Binding& binding, const DriverCheck& check, bool sees_contexts);
+// The same for a rank that gpushim only watches.
+void begin_watching(Arena& arena, const Binding& binding, const DriverCheck& check);
 // Null before that, and in a process that has no rank.
 const RunningRank* running();
 
-// The rank has opened its first context on this device.
-void report_context(const RunningRank& rank, int device);
-// The rank has asked for a device that it does not see.
-void report_missing_device(const RunningRank& rank, int device);
+// The rank has opened its first context on this device, or closed its last. Programs open one just to look at
+// a GPU, so only those that stay for a while, or until the end, are judged.
+void on_open(const RunningRank& rank, int device);
+void on_close(const RunningRank& rank, int device);
+void judge_at_exit();
+
+// True in just one process of the launch.
+bool is_first_to_say(const RunningRank& rank, string_view code);
 
 }  // namespace gpushim::rank_reports

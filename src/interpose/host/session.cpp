@@ -12,6 +12,7 @@
 #include "bind/mps_client.h"
 #include "bind/saved_descriptor.h"
 #include "decide/settings/read_settings.h"
+#include "interpose/host/device_advice.h"
 #include "interpose/host/guards.h"
 #include "interpose/host/late_list.h"
 #include "interpose/host/memory_limit.h"
@@ -208,8 +209,11 @@ void settle(Arena& arena, const Binding& binding) {
   const DriverCheck& check = binding.check;
   const Lock lock;
   if (agreement != Agreement::unchecked) return;
-  if (check.agreement == Agreement::wrong) {
-    remember_refusal(arena, Assignment::refusal(check.diagnostic));
+  const Diagnostic error = check.agreement == Agreement::wrong
+                               ? check.diagnostic
+                               : rank_reports::check_against_leases(arena, binding, check);
+  if (error) {
+    remember_refusal(arena, Assignment::refusal(error));
   } else if (binding.assignment.is_assigned()) {
     presented = List<int>(lasting_arena(), check.ordinals);
     if (check.diagnostic && binding.facts.settings.logs(LogLevel::warn)) print_diagnostic(check.diagnostic);
@@ -217,8 +221,11 @@ void settle(Arena& arena, const Binding& binding) {
     rank_reports::begin(arena, binding, check, binding.facts.context.vendor->hooks_contexts);
     worker_reports::begin(binding, check);
     memory_limit::begin(binding, check);
+    device_advice::begin(arena, binding);
+  } else if (binding.facts.plan.action == Action::watch) {
+    rank_reports::begin_watching(arena, binding, check);
   }
-  agreement = check.agreement;
+  agreement = error ? Agreement::wrong : check.agreement;
 }
 
 // Libraries try every vendor's driver. One whose GPUs the node lacks is none of gpushim's business, and a
@@ -296,6 +303,10 @@ bool bind_inside_driver() {
   MpsClient(arena, *binding).leave_to_program();
   if (const auto expected = expect_of_driver(arena, binding->facts, binding->assignment, binding->effects)) {
     const Lock lock;
+    if (const Diagnostic error = rank_reports::check_against_leases(arena, *binding, *expected)) {
+      remember_refusal(arena, Assignment::refusal(error));
+      return false;
+    }
     rank_reports::begin(arena, *binding, *expected, false);
   }
   return true;

@@ -20,13 +20,13 @@ struct Worker {
 
 std::atomic<const Worker*> own_worker;
 
-}  // namespace
-
 bool may_pile_up(const SavedAssignment& saved, const Settings& settings) {
   return saved.assigned_by == AssignedBy::lease && !saved.has_rank && saved.visible == saved.assigned &&
          count_entries(saved.assigned) > 1 && !settings.set_by_user(Setting::unranked) &&
          settings.logs(LogLevel::warn);
 }
+
+}  // namespace
 
 void begin(const Binding& binding, const DriverCheck& check) {
   const Facts& facts = binding.facts;
@@ -47,13 +47,12 @@ void report_context(int device) {
   sys::Scratch arena;
   lease::LaunchLog log(arena, {arena, worker->lock_dir}, {worker->lease}, worker->parent,
                        hash_text(Text<16>() << sys::pid()));
-  const bool has_sibling = std::ranges::any_of(log.add_use(worker->devices[device], true),
-                                               [&](const GpuUse& use) { return use.rank == worker->parent; });
+  const Span<GpuUse> earlier = log.add_use(worker->devices[device], true);
+  const auto is_on_first = [&](const GpuUse& use) { return use.gpu == worker->devices[0].view(); };
   // A worker on any other device has chosen it.
-  if (!has_sibling || device != 0) return;
-  for (int other = 1; other < count_of(worker->devices); ++other) {
-    if (log.is_used(worker->devices[other])) return;
-  }
+  if (device != 0 || !std::ranges::all_of(earlier, is_on_first) ||
+      std::ranges::count(earlier, worker->parent, &GpuUse::rank) == 0)
+    return;
   if (worker->devices.size() > 1 && log.is_first_to_say(msg::kWorkersPileUp.code))
     print_diagnostic(
         diagnose(arena, msg::kWorkersPileUp, {entry_at(worker->visible, 0), entry_at(worker->visible, 1)}));

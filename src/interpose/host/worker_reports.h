@@ -5,8 +5,6 @@
 
 namespace gpushim::worker_reports {
 
-// Whether the contexts of a process with this saved assignment have to be watched.
-bool may_pile_up(const SavedAssignment& saved, const Settings& settings);
 // Called with the Lock held, once the driver shows the assignment.
 void begin(const Binding& binding, const DriverCheck& check);
 // The process has opened its first context on this device.

@@ -14,7 +14,6 @@ using memory_limit::kContextAllowance;
 struct Calls {
   decltype(&cuCtxGetCurrent) current_context;
   CUresult (*device_of_context)(CUdevice*);
-  decltype(&cuDevicePrimaryCtxGetState) primary_state;
   decltype(&cuDeviceGetMemPool) pool_of_device;
   decltype(&cuMemPoolGetAttribute) pool_attribute;
   decltype(&cuMemPoolTrimTo) trim_pool;
@@ -149,7 +148,6 @@ void drop_reference_to(uint64_t handle) {
 void adopt_driver(void* library) {
   if (driver.current_context != nullptr) return;
   loader::resolve(library, "cuCtxGetDevice", driver.device_of_context);
-  loader::resolve(library, "cuDevicePrimaryCtxGetState", driver.primary_state);
   loader::resolve(library, "cuDeviceGetMemPool", driver.pool_of_device);
   loader::resolve(library, "cuMemPoolGetAttribute", driver.pool_attribute);
   loader::resolve(library, "cuMemPoolTrimTo", driver.trim_pool);
@@ -258,12 +256,8 @@ void close_context(CUcontext context) {
   row->handle = 0;
 }
 
-void close_primary_unless_active(int device) {
-  const OpenContext* primary = find_primary(device);
-  unsigned flags = 0;
-  int is_active = 1;
-  if (primary != nullptr && driver.primary_state(device, &flags, &is_active) == CUDA_SUCCESS &&
-      is_active == 0)
+void close_primary(int device) {
+  if (const OpenContext* primary = find_primary(device))
     close_context(reinterpret_cast<CUcontext>(primary->handle.load()));  // NOLINT(performance-no-int-to-ptr)
 }
 

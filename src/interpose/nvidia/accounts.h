@@ -41,7 +41,7 @@ void remove_mappings(uint64_t address, uint64_t bytes);
 std::optional<bool> reserve_context(int device, bool is_primary);
 void settle_context(int device, bool is_primary, CUcontext opened);
 void close_context(CUcontext context);
-void close_primary_unless_active(int device);
+void close_primary(int device);
 
 // Asks the pools how much they still keep.
 void review_pools();

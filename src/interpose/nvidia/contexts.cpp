@@ -10,20 +10,24 @@
 #include "base/loader.h"
 #include "base/print.h"
 #include "base/sys.h"
-#include "bind/environ.h"
-#include "decide/settings/read_settings.h"
+#include "interpose/host/device_advice.h"
 #include "interpose/host/late_list.h"
 #include "interpose/host/rank_reports.h"
 #include "interpose/host/worker_reports.h"
-#include "known/saved_text.h"
-#include "node/observe.h"
 
 namespace gpushim::contexts {
 namespace {
 
 using rank_reports::RunningRank;
 
-std::atomic<bool> is_handled[kMaxGpus];
+std::atomic<bool> was_opened[kMaxGpus];
+// Contexts other than the primary ones. One that finds no room here is taken to stay open.
+struct Created {
+  std::atomic<CUcontext> context;
+  std::atomic<CUdevice> device;
+};
+Created created_contexts[64];
+std::atomic<int> created_on[kMaxGpus];
 std::atomic<decltype(Driver::context_state)> context_state;
 std::atomic<int> drivers_pid;  // a fork must not ask the driver
 
@@ -47,36 +51,47 @@ void print_backtrace(const RunningRank& rank, CUdevice device) {
   print(frames, collect(frames, std::size(frames)), 2);
 }
 
+bool is_known(CUdevice device) { return device >= 0 && device < static_cast<int>(kMaxGpus); }
+
+// Nothing if the driver does not say.
+std::optional<bool> has_primary(CUdevice device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  if (context_state == nullptr || context_state.load()(device, &flags, &is_active) != CUDA_SUCCESS) return {};
+  return is_active != 0;
+}
+
+std::atomic<bool> is_exiting;
+
+// The runtime closes its contexts as the process exits, which does not mean that the program was done with
+// them.
+void after_closing(CUdevice device) {
+  const RunningRank* rank = watched_rank(device);
+  if (rank != nullptr && !is_exiting && created_on[device] == 0 && has_primary(device) == false)
+    rank_reports::on_close(*rank, device);
+}
+
 // This runs before the driver's own clean-up, which was registered earlier.
-void report_unseen_contexts(void* /*unused*/) {
-  if (drivers_pid != sys::pid()) return;
+void judge_at_exit(void* /*unused*/) {
+  if (drivers_pid != sys::pid() || is_exiting.exchange(true)) return;
   for (CUdevice device = 0; const RunningRank* rank = watched_rank(device); ++device) {
-    unsigned flags = 0;
-    int is_active = 0;
-    if (!is_handled[device] && context_state.load()(device, &flags, &is_active) == CUDA_SUCCESS &&
-        is_active != 0 && !is_handled[device].exchange(true)) {
-      rank_reports::report_context(*rank, device);
-    }
+    if (has_primary(device) == true) rank_reports::on_open(*rank, device);
   }
+  rank_reports::judge_at_exit();
+}
+
+// Exit handlers run in reverse order, and the runtime registers its own after cuInit. So this is done again
+// with the first context.
+void register_for_exit() {
+  if (watched_rank(0) != nullptr) abi::__cxa_atexit(judge_at_exit, nullptr, nullptr);
 }
 
 }  // namespace
 
-bool should_hook() {
-  sys::Scratch arena;
-  const Context context = observe(arena, copy_environment(arena), {}, Stage::init, false);
-  const Settings settings = read_settings(arena, context);
-  if (settings.policy() == Policy::off) return false;
-  return settings.view() != View::only || settings.memory() > 0 ||
-         worker_reports::may_pile_up(parse_saved(arena, context.saved).value_or(SavedAssignment()), settings);
-}
-
 void check_at_exit(const Driver& driver) {
-  if (watched_rank(0) == nullptr || driver.context_state == nullptr ||
-      context_state.exchange(driver.context_state) != nullptr)
-    return;
-  drivers_pid = sys::pid();
-  abi::__cxa_atexit(report_unseen_contexts, nullptr, nullptr);
+  if (context_state.exchange(driver.context_state) == nullptr) drivers_pid = sys::pid();
+  static std::atomic<bool> is_registered;
+  if (watched_rank(0) != nullptr && !is_registered.exchange(true)) register_for_exit();
 }
 
 CUresult before_opening(CUdevice device) {
@@ -93,15 +108,46 @@ CUresult before_opening(CUdevice device) {
   return CUDA_ERROR_NOT_PERMITTED;
 }
 
-CUresult after_opening(CUdevice device, CUresult result) {
-  const bool is_known = device >= 0 && device < static_cast<int>(kMaxGpus);
-  if (result != CUDA_SUCCESS || !is_known || is_handled[device].exchange(true)) return result;
-  late_list::check();
-  worker_reports::report_context(device);
+void after_opening(CUdevice device, CUcontext created) {
+  if (!is_known(device)) return;
   const RunningRank* rank = watched_rank(device);
-  if (rank == nullptr) return result;
-  if (!rank->owns(device) && rank->stray != Stray::allow) print_backtrace(*rank, device);
-  rank_reports::report_context(*rank, device);
+  if (created != nullptr && rank != nullptr) {
+    ++created_on[device];
+    Created* row = std::ranges::find_if(created_contexts, [&](Created& one) {
+      CUcontext none = nullptr;
+      return one.context.compare_exchange_strong(none, created);
+    });
+    if (row != std::end(created_contexts)) row->device = device;
+  }
+  if (!was_opened[device].exchange(true)) {
+    device_advice::on_context();
+    late_list::check();
+    worker_reports::report_context(device);
+    register_for_exit();
+    if (rank != nullptr && !rank->owns(device) && rank->stray != Stray::allow) print_backtrace(*rank, device);
+  }
+  if (rank != nullptr) rank_reports::on_open(*rank, device);
+}
+
+CUresult destroy(CUresult (*next)(CUcontext), CUcontext context) {
+  const CUresult result = next(context);
+  if (result != CUDA_SUCCESS || context == nullptr) return result;
+  accounts::close_context(context);
+  for (Created& row : created_contexts) {
+    const CUdevice device = row.device;
+    if (CUcontext expected = context; !row.context.compare_exchange_strong(expected, nullptr)) continue;
+    --created_on[device];
+    after_closing(device);
+    break;
+  }
+  return result;
+}
+
+CUresult end_primary(CUresult (*next)(CUdevice), CUdevice device) {
+  const CUresult result = next(device);
+  if (!is_known(device) || has_primary(device) != false) return result;
+  accounts::close_primary(device);
+  after_closing(device);
   return result;
 }
 

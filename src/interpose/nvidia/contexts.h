@@ -1,5 +1,4 @@
-// Watches the contexts that a process opens, where it sees more GPUs than it may mean to use, or has a limit
-// on its memory.
+// Watches the contexts that a process opens and closes.
 #pragma once
 
 #include "interpose/nvidia/accounts.h"
@@ -7,15 +6,14 @@
 
 namespace gpushim::contexts {
 
-// Whether the settings ask for that. A program that fetches a function may do so before it has been bound.
-bool should_hook();
-// A program may have fetched the driver's own function past gpushim, so the process also asks the driver for
-// its primary contexts as it exits. This arranges that, once the process has turned out to be a rank.
+// Called once the driver runs. A program may have fetched the driver's own function past gpushim, so a rank
+// also asks the driver for its primary contexts as it exits.
 void check_at_exit(const Driver& driver);
 
 // Around a call that opens a context. The first returns an error if --stray deny forbids it.
 CUresult before_opening(CUdevice device);
-CUresult after_opening(CUdevice device, CUresult result);
+// `created` is null for the primary context.
+void after_opening(CUdevice device, CUcontext created);
 
 template <typename Call>
 CUresult open(CUdevice device, bool is_primary, const CUcontext* context, Call call) {
@@ -24,10 +22,13 @@ CUresult open(CUdevice device, bool is_primary, const CUcontext* context, Call c
   if (!is_charged) return CUDA_ERROR_OUT_OF_MEMORY;
   const CUresult result = call();
   if (*is_charged) accounts::settle_context(device, is_primary, result == CUDA_SUCCESS ? *context : nullptr);
-  return after_opening(device, result);
+  if (result == CUDA_SUCCESS) after_opening(device, is_primary ? nullptr : *context);
+  return result;
 }
 
 // The hooks.
+CUresult destroy(CUresult (*next)(CUcontext), CUcontext context);
+CUresult end_primary(CUresult (*next)(CUdevice), CUdevice device);
 inline CUresult retain_primary(const Driver&, CUresult (*next)(CUcontext*, CUdevice), CUcontext* context,
                                CUdevice device) {
   return open(device, true, context, [&] { return next(context, device); });

@@ -2,8 +2,11 @@
 
 #include <atomic>
 
-#include "interpose/host/rank_reports.h"
+#include <cstdlib>
+#include "interpose/host/device_advice.h"
+#include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
+#include "interpose/host/threads.h"
 #include "interpose/nvidia/contexts.h"
 #include "known/vendors/nvidia.h"
 
@@ -39,6 +42,18 @@ class Cuda final : public session::HookedDriver {
   CUresult result_ = CUDA_SUCCESS;
 };
 
+void on_log(void* /*data*/, int /*level*/, char* message, size_t length) {
+  if (has_part({message, length}, "Invalid device")) device_advice::on_bad_device();
+}
+
+void watch_for_failure(const Driver& driver) {
+  static std::atomic<bool> is_done;
+  if (!device_advice::is_watching() || is_done.exchange(true)) return;
+  if (has_glibc()) on_exit([](int status, void*) { device_advice::on_end(status != 0); }, nullptr);
+  void* handle = nullptr;
+  if (threads::prepare() && driver.listen_to_log != nullptr) driver.listen_to_log(on_log, nullptr, &handle);
+}
+
 Agreement settle_agreement(const Driver& driver) {
   Cuda cuda(driver);
   const Agreement agreement = session::settle_agreement(cuda);
@@ -50,9 +65,8 @@ Agreement settle_agreement(const Driver& driver) {
 void notice_device_request(int ordinal, CUresult result) {
   static std::atomic<int> next_in_walk;
   const bool is_walking = next_in_walk.exchange(ordinal + 1) == ordinal;
-  const rank_reports::RunningRank* rank = rank_reports::running();
-  if (result == CUDA_ERROR_INVALID_DEVICE && ordinal > 0 && !is_walking && rank != nullptr)
-    rank_reports::report_missing_device(*rank, ordinal);
+  if (result == CUDA_ERROR_INVALID_DEVICE && ordinal > 0 && !is_walking)
+    device_advice::on_missing_device(ordinal);
 }
 
 }  // namespace
@@ -63,6 +77,7 @@ CUresult init(const Driver& driver, decltype(&cuInit) next, unsigned flags) {
   if (is_failure(outcome))
     return outcome == Outcome::refused ? CUDA_ERROR_NO_DEVICE : CUDA_ERROR_OUT_OF_MEMORY;
   contexts::check_at_exit(driver);
+  watch_for_failure(driver);
   return cuda.result();
 }
 

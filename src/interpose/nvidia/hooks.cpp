@@ -7,6 +7,7 @@
 #include "base/loader.h"
 #include "bind/environ.h"
 #include "interpose/host/definitions.h"
+#include "interpose/host/device_advice.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/nvidia/contexts.h"
 #include "interpose/nvidia/device_calls.h"
@@ -48,11 +49,12 @@ class SharedDriver {
     device_uuid_ = driver.device_uuid;
     device_bus_id_ = driver.device_bus_id;
     context_state_ = driver.context_state;
+    listen_to_log_ = driver.listen_to_log;
     init_ = driver.init;  // last, since it says that the others are there
     return true;
   }
   Driver get() const {
-    return {init_, device_count_, device_get_, device_uuid_, device_bus_id_, context_state_};
+    return {init_, device_count_, device_get_, device_uuid_, device_bus_id_, context_state_, listen_to_log_};
   }
 
  private:
@@ -62,6 +64,7 @@ class SharedDriver {
   std::atomic<decltype(Driver::device_uuid)> device_uuid_;
   std::atomic<decltype(Driver::device_bus_id)> device_bus_id_;
   std::atomic<decltype(Driver::context_state)> context_state_;
+  std::atomic<decltype(Driver::listen_to_log)> listen_to_log_;
 };
 constinit SharedDriver shared_driver;
 
@@ -121,6 +124,7 @@ CUresult get_proc_address(const Driver& /*driver*/,
   const CUresult result = next(name, function, version, flags, status...);
   if (result != CUDA_SUCCESS || name == nullptr || function == nullptr || *function == nullptr) return result;
   const Hook* hook = hook_for_request(name, version);
+  if (hook != nullptr && hook->name == "cuInit") device_advice::on_runtime_start();
   // An interposer between here and the driver has been handed a fetched hook already.
   if (hook != nullptr && is_in_driver(*function)) *function = substitute(*hook, *function);
   const Wrap wrap = version < kFirstUnknownVersion ? memory_hook_for_request(name, version) : nullptr;
@@ -137,6 +141,16 @@ using RetainPrimary = Hooked<contexts::retain_primary>;
 using CreateV2 = Hooked<contexts::Create<>::hook>;
 using CreateV3 = Hooked<contexts::Create<CUexecAffinityParam*, int>::hook>;
 using CreateV4 = Hooked<contexts::Create<CUctxCreateParams_st*>::hook>;
+
+// These are only linked. A program that fetches them gets the wrappers of memory_hooks.cpp, which serve every
+// version.
+CUresult destroy(const Driver& /*driver*/, CUresult (*next)(CUcontext), CUcontext context) {
+  return contexts::destroy(next, context);
+}
+template <bool resets>  // so that each has targets of its own
+CUresult end_primary(const Driver& /*driver*/, CUresult (*next)(CUdevice), CUdevice device) {
+  return contexts::end_primary(next, device);
+}
 
 // The versions of a function are listed newest first.
 constexpr bool kOpensContext = true;
@@ -174,7 +188,6 @@ const Hook* hook_named(const char* name) {
 bool is_in_driver(const void* address) { return has_prefix(library_name(address), "libcuda.so"); }
 
 void* substitute(const Hook& hook, void* function) {
-  if (hook.opens_context && !contexts::should_hook()) return function;
   // The latest wins: a program may find the toolkit's stub first, and then the real driver.
   if (hook.targets->fetched.exchange(function) != function) {
     const QuietLookups quiet;
@@ -241,6 +254,18 @@ CUresult cuCtxCreate_v3(CUcontext* context, CUexecAffinityParam* affinities, int
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams_st* parameters, unsigned flags,
                         CUdevice device) {
   return gpushim::CreateV4::linked(__func__, __builtin_return_address(0), context, parameters, flags, device);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+  return gpushim::Hooked<gpushim::destroy>::linked(__func__, __builtin_return_address(0), context);
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return gpushim::Hooked<gpushim::end_primary<false>>::linked(__func__, __builtin_return_address(0), device);
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  return gpushim::Hooked<gpushim::end_primary<true>>::linked(__func__, __builtin_return_address(0), device);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 }

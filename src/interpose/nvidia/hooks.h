@@ -20,7 +20,7 @@ void notice_isolated_driver(void* handle);
 // Turns one of the driver's functions into what a program is handed in its place. Uses the dynamic loader.
 using Wrap = void* (*)(void* function, void* library);
 
-// Null for any other function, and for all of them in a job without a limit.
+// Null for any other function. In a job without a limit, only those that close a context are wrapped.
 Wrap memory_hook_named(string_view exported_name);
 // The same for what cuGetProcAddress is asked.
 Wrap memory_hook_for_request(string_view name, int version);

@@ -5,6 +5,7 @@
 
 #include "interpose/host/memory_limit.h"
 #include "interpose/nvidia/accounts.h"
+#include "interpose/nvidia/contexts.h"
 
 namespace gpushim {
 namespace {
@@ -145,18 +146,6 @@ CUresult destroy_pool(decltype(&cuMemPoolDestroy) next, CUmemoryPool pool) {
   return result;
 }
 
-CUresult destroy_context(decltype(&cuCtxDestroy) next, CUcontext context) {
-  const CUresult result = next(context);
-  if (result == CUDA_SUCCESS) accounts::close_context(context);
-  return result;
-}
-
-CUresult end_primary(decltype(&cuDevicePrimaryCtxReset) next, CUdevice device) {
-  const CUresult result = next(device);
-  accounts::close_primary_unless_active(device);
-  return result;
-}
-
 CUresult get_info(decltype(&cuMemGetInfo) next, size_t* free, size_t* total) {
   const CUresult result = next(free, total);
   const int device = accounts::current_destination().device;
@@ -220,8 +209,6 @@ Wrap hook_for(string_view name, bool is_first_version) {
   if (name == "cuArrayDestroy") return kWrap<free_one<Charged::array, CUarray>>;
   if (name == "cuMipmappedArrayCreate") return kWrap<create_3d_array<CUmipmappedArray, unsigned>>;
   if (name == "cuMipmappedArrayDestroy") return kWrap<free_one<Charged::array, CUmipmappedArray>>;
-  if (name == "cuCtxDestroy") return kWrap<destroy_context>;
-  if (name == "cuDevicePrimaryCtxReset" || name == "cuDevicePrimaryCtxRelease") return kWrap<end_primary>;
   if (is_first_version) return nullptr;
   if (name == "cuMemAlloc") return kWrap<alloc<>>;
   if (name == "cuMemAllocPitch") return kWrap<alloc_pitch>;
@@ -233,6 +220,13 @@ Wrap hook_for(string_view name, bool is_first_version) {
   return nullptr;
 }
 
+Wrap hook_for_closing(string_view name) {
+  if (name == "cuCtxDestroy") return kWrap<contexts::destroy>;
+  return name == "cuDevicePrimaryCtxReset" || name == "cuDevicePrimaryCtxRelease"
+             ? kWrap<contexts::end_primary>
+             : nullptr;
+}
+
 }  // namespace
 
 Wrap memory_hook_named(string_view exported_name) {
@@ -240,12 +234,13 @@ Wrap memory_hook_named(string_view exported_name) {
   const string_view name = take_until(suffix, '_');
   const Wrap wrap =
       suffix.empty() || suffix == "v2" || suffix == "ptsz" ? hook_for(name, suffix != "v2") : nullptr;
-  return wrap != nullptr && memory_limit::is_set() ? wrap : nullptr;
+  return wrap != nullptr && memory_limit::is_set() ? wrap : hook_for_closing(name);
 }
 
 Wrap memory_hook_for_request(string_view name, int version) {
   constexpr int kFirstWith64Bits = 3020;
-  return memory_limit::is_set() ? hook_for(name, version < kFirstWith64Bits) : nullptr;
+  const Wrap wrap = memory_limit::is_set() ? hook_for(name, version < kFirstWith64Bits) : nullptr;
+  return wrap != nullptr ? wrap : hook_for_closing(name);
 }
 
 }  // namespace gpushim

@@ -143,6 +143,7 @@ constexpr Launcher kLaunchers[] = {
      .rank_variable = "PALS_LOCAL_RANKID",
      .size_variable = "PALS_LOCAL_SIZE",
      .programs = "aprun palsd",
+     .may_give_own_list = true,
      .why_no_rank = slurm::why_cray_rank_is_slurms,
      .ranks_asked_for = mpi_ranks},
     {.key = "pmi",

@@ -31,8 +31,24 @@ string_view variable_of_scheduler(const Context& context) {
   return {};
 }
 
+string_view gpus_in_torques_file(Arena& arena, const Context& context) {
+  const auto first_part = [](string_view host) { return take_until(host, '.'); };
+  TextBuilder devices(arena);
+  for (string_view rest = context.torque_gpus; !rest.empty();) {
+    const string_view line = trim(take_until(rest, '\n'));
+    const size_t end = line.rfind("-gpu");
+    const bool is_here = end != string_view::npos &&
+                         equals_ignoring_case(first_part(head(line, end)), first_part(context.host));
+    // A GPU that the job's tasks share is listed for each of them.
+    if (is_here && !has_word(devices, skip(line, end + 4), ',')) devices.separate(",") << skip(line, end + 4);
+  }
+  return devices;
+}
+
 // HTCondor writes "CUDA0, CUDA1" where it does not write UUIDs.
-string_view as_devices(Arena& arena, string_view variable, string_view value) {
+string_view as_devices(Arena& arena, const Context& context, string_view variable, string_view value) {
+  if (variable == kTorqueGpus && !context.torque_gpus.empty())
+    return arena.concat(gpus_in_torques_file(arena, context));
   if (variable != kCondorGpus) return value;
   TextBuilder devices(arena);
   while (!value.empty()) {
@@ -50,14 +66,16 @@ DeviceSelection select_from_machine(Arena& arena, const Machine& machine, string
 }
 
 // Words such as `all` and `void`, and the names of CDI devices, are no list of GPUs and give none.
-Allocation read_allocation(Arena& arena, const Environment& environment, string_view variable,
+Allocation read_allocation(Arena& arena, const Context& context, string_view variable,
                            const Machine& machine) {
+  const Environment& environment = context.environment;
   const string_view value = trim(environment[variable]);
   if (value.empty() || !machine.listed || machine.unreachable > 0) return {};
   // Slurm numbers MIG instances in an order of its own, and other nodes inherit the first node's list.
   if (is_slurms(variable) && machine.has_mig) return {};
   if (variable == kJobGpus && parse_int(environment["SLURM_NODEID"]).value_or(0) != 0) return {};
-  const DeviceSelection selection = select_from_machine(arena, machine, as_devices(arena, variable, value));
+  const DeviceSelection selection =
+      select_from_machine(arena, machine, as_devices(arena, context, variable, value));
   if (!selection.unknown.empty() || selection.positions.size() == machine.gpus.size()) return {};
   return {variable, value, selection.positions};
 }
@@ -77,13 +95,14 @@ bool is_within(const Allocation& allocation, const Machine& machine, const PoolE
 }  // namespace
 
 Allocation find_allocation(Arena& arena, const Context& context, const Machine& machine) {
-  const Environment& environment = context.environment;
   for (const string_view variable : {context.vendor->container_variable, variable_of_scheduler(context)}) {
-    const Allocation allocation = read_allocation(arena, environment, variable, machine);
+    const Allocation allocation = read_allocation(arena, context, variable, machine);
     if (!allocation.gpus.empty()) return allocation;
   }
   return {};
 }
+
+bool states_allocation(const Context& context) { return !variable_of_scheduler(context).empty(); }
 
 bool allocation_has_uuids(const Context& context) {
   return has_part(context.environment[context.vendor->container_variable], "-") ||
@@ -98,9 +117,9 @@ Diagnostic check_allocation_is_read(Arena& arena, const Context& context, const 
     return {};
   const string_view value = trim(context.environment[variable]);
   const bool lists_whole_node = std::ranges::count(value, ' ') + 1 == count_of(machine.gpus);
-  if (lists_whole_node ||
-      select_from_machine(arena, machine, as_devices(arena, variable, value)).unknown.empty())
-    return {};
+  const DeviceSelection selection =
+      select_from_machine(arena, machine, as_devices(arena, context, variable, value));
+  if (lists_whole_node || (selection.unknown.empty() && !selection.positions.empty())) return {};
   return diagnose(arena, msg::kAllocationUnread, {variable, value, chosen, context.vendor->list_variable});
 }
 
@@ -112,7 +131,7 @@ Diagnostic check_against_allocation(Arena& arena, const Context& context, const 
   // Another step's GPU is still the job's own.
   if (allocation.variable == kStepGpus && environment.has(kJobGpus) &&
       environment.find("SLURM_NODEID").value_or("0") == "0")
-    allocation = read_allocation(arena, environment, kJobGpus, machine);
+    allocation = read_allocation(arena, context, kJobGpus, machine);
   for (const PoolEntry& entry : entries) {
     if (!allocation.gpus.empty() && !is_within(allocation, machine, entry))
       return diagnose(arena, msg::kOutsideAllocation,

@@ -14,9 +14,11 @@ struct Allocation {
 // The narrowest one that leaves out some of the GPUs that this process can open. Where a cgroup or a
 // container has hidden the others, it has also renumbered the rest, and there is none.
 Allocation find_allocation(Arena& arena, const Context& context, const Machine& machine);
+// Whether a scheduler has said which GPUs are the job's.
+bool states_allocation(const Context& context);
 // Whether find_allocation needs the GPUs' UUIDs.
 bool allocation_has_uuids(const Context& context);
-// A warning if one of these entries of an inherited list is somebody else's GPU.
+// An error if one of these entries of an inherited list is somebody else's GPU.
 Diagnostic check_against_allocation(Arena& arena, const Context& context, const Machine& machine,
                                     Span<PoolEntry> entries);
 // For a process with no list: a warning if its scheduler states its GPUs in a way that only the site can

@@ -120,13 +120,14 @@ TaskBinding task_binding(const Environment& environment, int gpus) {
   const int asked = kind == "per_task" ? trailing_count(binding) : gpus_per_task(environment);
   // Tasks that were given parts of one GPU are meant to share it.
   if (gpus == 1 && gave_parts_of_gpus(environment)) return {true, asked};
-  if (kind == "none") return {false, asked};
+  const bool is_steps = environment.has("SLURM_STEP_GPUS");
+  if (kind == "none") return {false, asked, false, is_steps};
   // `closest` gives a task the GPUs of its socket, and so does it to the other tasks there.
-  if (kind == "closest") return {gpus == 1, asked, true};
+  if (kind == "closest") return {gpus == 1, asked, true, is_steps};
   // An explicit binding beats --gpus-per-task, but a count that does not fit is left over from an outer step.
   if (has_word("map map_gpu mask mask_gpu", kind) || (kind == "single" && gpus == 1)) return {true, asked};
   if (asked > 0) return {gpus == asked, asked};
-  return {!kind.empty() || (environment.has("SLURM_NTASKS_PER_GPU") && gpus == 1)};
+  return {!kind.empty() || (environment.has("SLURM_NTASKS_PER_GPU") && gpus == 1), 0, false, is_steps};
 }
 
 string_view cpu_masks(const Environment& environment) { return environment["SLURM_CPU_BIND_LIST"]; }

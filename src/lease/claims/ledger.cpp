@@ -45,6 +45,11 @@ uint64_t load_of(Arena& arena, Span<Entry> claims, uid_t owner) {
 
 }  // namespace
 
+bool is_lease_of_other_user(const Entry& entry) {
+  return entry.owner != sys::uid() && entry.owner != kUnknownOwner && entry.claim.kind != Kind::usage &&
+         entry.claim.kind != Kind::released;
+}
+
 long Ledger::add(const Entry& entry) {
   if (entries_.size() == kMostClaims) return -E2BIG;
   entries_.push(entry);

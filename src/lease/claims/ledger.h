@@ -15,6 +15,9 @@ struct Entry {
   int locker = 0;     // for a blanket lock: its process, if the kernel says
 };
 
+// As opposed to a rank's usage, and to a claim whose owner nobody can tell.
+bool is_lease_of_other_user(const Entry& entry);
+
 constexpr size_t kMostClaims = 32768;
 
 // Whether ranks' usage is counted as a claim.
@@ -53,6 +56,17 @@ class Ledger {
   // The same for all GPUs. It decides the waiters' order, so it leaves out gpu_lock's symlinks, of which each
   // waiter sees only those in its own pool.
   uint64_t held_by(uid_t owner) const;
+  // How many of the leases that count have this position of `pool` as their first.
+  template <typename Counts>
+  int count_first_choices(Span<Uuid> pool, int position, Counts counts) const {
+    return static_cast<int>(std::ranges::count_if(entries_, [&](const Entry& entry) {
+      const auto is_earlier = [&](const Entry& other) {
+        return other.claim.id == entry.claim.id && contains(pool.first(position), other.claim.uuid);
+      };
+      return entry.claim.uuid == pool[position] && counts(entry.claim) &&
+             std::ranges::none_of(entries_, is_earlier);
+    }));
+  }
   Details details_of(const Entry& entry) const;
 
   const Entry* begin() const { return entries_.begin(); }

@@ -92,6 +92,13 @@ void sweep_claims_on(Arena& arena, const Directory& directory, Span<Uuid> gpus) 
   Ledger(arena, directory.fd()).add_claims_on(gpus, &sweeper);
 }
 
+string_view find_other_users_lease(Arena& arena, const Directory& directory, Span<Uuid> gpus) {
+  Ledger ledger(arena, directory.fd());
+  ledger.add_claims_on(gpus);
+  const Entry* lease = std::ranges::find_if(ledger, is_lease_of_other_user);
+  return lease != ledger.end() ? describe_holder(arena, ledger, *lease) : "";
+}
+
 string_view find_rival_of_rank(Arena& arena, const Directory& directory, uint64_t id, Span<Gpu> gpus,
                                bool may_overlap) {
   List<Uuid> uuids(arena);

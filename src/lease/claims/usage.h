@@ -21,6 +21,8 @@ void note_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid
                 const Details& details);
 // find_rival_of_rank does this as it looks. Where there are only ranks, nothing else would.
 void sweep_claims_on(Arena& arena, const Directory& directory, Span<Uuid> gpus);
+// Another user who has leased one of these GPUs; empty if none has.
+string_view find_other_users_lease(Arena& arena, const Directory& directory, Span<Uuid> gpus);
 // Who else holds one of these GPUs; empty if nobody. The other ranks of this launch do not count, since the
 // launch's log reports them, and with `may_overlap` none of this user's ranks does. A GPU's index, by which
 // the original gpu_lock names it, is -1 if it is unknown.

@@ -4,14 +4,15 @@
 
 namespace gpushim::lease {
 
-bool LaunchFile::open(const Directory& directory, uint64_t launch) {
-  const FileName name = (FileName(kLogPrefix) << sys::uid() << '.').hex(launch, 16);
+bool LaunchFile::open(const Directory& directory, const FileName& name, int mode) {
   file_ = directory.file ? sys::open(name.c_str(), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK,
-                                     directory.fd(), 0600)
+                                     directory.fd(), mode)
                          : sys::Fd(directory.fd());
   struct stat status {};
   error_ = file_ ? sys::stat(fd(), status) : fd();
   if (error_ == 0 && (!S_ISREG(status.st_mode) || status.st_uid != sys::uid())) error_ = -EPERM;
+  // The umask must not hide it.
+  if (error_ == 0 && (status.st_mode & 0777) != static_cast<mode_t>(mode)) sys::call(SYS_fchmod, fd(), mode);
   if (buffer_ == nullptr) error_ = -ENOMEM;
   return error_ == 0;
 }

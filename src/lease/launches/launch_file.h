@@ -7,16 +7,20 @@
 
 namespace gpushim::lease {
 
+inline FileName launch_file_name(uint64_t launch) {
+  return (FileName(kLogPrefix) << sys::uid() << '.').hex(launch, 16);
+}
+
 class LaunchFile {
  public:
   // Opens the file and holds it. If no other process does, and is_over(text) says that what is in it belongs
   // to an earlier launch, it is emptied first.
   template <typename Judge>
-  LaunchFile(Arena& arena, const Directory& directory, uint64_t launch, Judge is_over)
+  LaunchFile(Arena& arena, const Directory& directory, const FileName& name, int mode, Judge is_over)
       : buffer_(static_cast<char*>(arena.take(kLongestFile))) {
     // A sweeper may remove a dead file between the open and the hold.
     for (int attempt = 0; attempt < 3 && (attempt == 0 || error_ == -EAGAIN); ++attempt) {
-      if (!open(directory, launch)) break;
+      if (!open(directory, name, mode)) break;
       const Flock turn(fd(), sys::kSecond);
       if (turn.error() == 0 && !is_held_by_others() && is_over(read())) sys::call(SYS_ftruncate, fd(), 0);
       hold();
@@ -37,7 +41,7 @@ class LaunchFile {
  private:
   static constexpr long kLongestFile = 256 << 10;  // about 4,000 lines; later ones are not recorded
 
-  bool open(const Directory& directory, uint64_t launch);
+  bool open(const Directory& directory, const FileName& name, int mode);
   bool is_held_by_others() const { return find_lock(fd()).l_type != F_UNLCK; }
   void hold();
 

@@ -25,16 +25,19 @@ class LaunchLog {
   LaunchLog(Arena& arena, const Directory& directory, const Launch& launch, int rank, uint64_t assignment);
   explicit operator bool() const { return file_.error() == 0; }
 
-  // Adds this rank's use of a GPU. Returns the uses of it that were added before, this rank's among them.
+  // Adds this rank's use of a GPU. Returns the uses of all GPUs that were added before.
   Span<GpuUse> add_use(const Uuid& gpu, bool is_own);
-  bool is_used(const Uuid& gpu) const;
+  // The rank has closed its last context there.
+  void end_use(const Uuid& gpu);
+  // Those that have not been ended. A rank's exit ends none, so that very short ranks still see each other.
+  Span<GpuUse> uses() const { return uses_in(file_.read()); }
   // True in just one process of the launch, which may then print the diagnostic with this code.
   bool is_first_to_say(string_view code);
 
  private:
-  // `subject` is a GPU or a code. Returns the launch's earlier lines about it.
-  Span<GpuUse> append(string_view subject, bool is_own);
-  Span<GpuUse> lines_about(string_view subject, string_view rest) const;
+  // `subject` is a GPU or a code. Returns the earlier lines.
+  string_view append(string_view verb, string_view subject);
+  Span<GpuUse> uses_in(string_view lines, bool of_codes = false) const;
 
   Arena& arena_;
   Launch launch_;

@@ -8,12 +8,14 @@
 namespace gpushim {
 namespace {
 
-// Lower is better: the user's own reservation, then the fullest GPU that has room, so that whole ones stay
-// free, and last those that someone uses without a lease, by load. Among equals, the fastest.
-std::array<int64_t, 6> cost(const Availability& gpu) {
+// Lower is better: the user's own reservation, then one that no launch has chosen, then the fullest GPU that
+// has room, so that whole ones stay free, and last those that someone uses without a lease, by load. Among
+// equals, the fastest.
+std::array<int64_t, 7> cost(const Availability& gpu) {
   const bool busy = gpu.used_without_lease();
   return {busy ? 1 : 0,
           gpu.reserved ? 0 : 1,
+          gpu.is_chosen_by_launch ? 1 : 0,
           -static_cast<int64_t>(gpu.leased),
           busy ? static_cast<int64_t>(gpu.load.memory_used) : 0,
           busy ? gpu.load.utilization : 0,
@@ -79,8 +81,9 @@ Span<int> least_leased(Arena& arena, const LeaseRequest& request, Span<Availabil
   for (const int position : candidates) {
     if (!gpus[position].lacks_memory(request)) with_memory.push(position);
   }
-  return ascending(
-      take_cheapest(arena, request.gpus, with_memory, [&](int position) { return gpus[position].leased; }));
+  return ascending(take_cheapest(arena, request.gpus, with_memory, [&](int position) {
+    return std::pair(gpus[position].first_choices, gpus[position].leased);
+  }));
 }
 
 }  // namespace gpushim

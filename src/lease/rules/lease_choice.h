@@ -17,8 +17,10 @@ struct Availability {
   bool is_unasked = false;  // the monitor has yet to be asked for the load, and until then it passes for idle
   int slowness = 0;         // where its model first comes in the driver's order, on a node of mixed models
   uint32_t share = 0;       // what the request would take of it, if that is not the request's own share
-  uint64_t memory_promised = 0;   // to its leases, and not yet in use
-  uint64_t unleased_memory = 0;   // other users' work without a lease
+  uint64_t memory_promised = 0;      // to its leases, and not yet in use
+  uint64_t unleased_memory = 0;      // other users' work without a lease
+  bool is_chosen_by_launch = false;  // whose ranks may have yet to start the driver
+  int first_choices = 0;  // how many processes have it as their first GPU, which is the one that most use
   bool has_only_joiners = false;  // whoever leased it has ended, and those who joined keep it
 
   uint32_t share_for(const LeaseRequest& request) const { return share > 0 ? share : request.share; }

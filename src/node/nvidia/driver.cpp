@@ -20,6 +20,7 @@ bool Driver::resolve(void* library) {
   if (library == nullptr) return false;
   loader::resolve(library, "cuDeviceGetPCIBusId", device_bus_id);
   loader::resolve(library, "cuDevicePrimaryCtxGetState", context_state);
+  loader::resolve(library, "cuLogsRegisterCallback", listen_to_log);
   // Only the second version gives a MIG instance's own UUID.
   return loader::resolve(library, "cuInit", init) &&
          loader::resolve(library, "cuDeviceGetCount", device_count) &&

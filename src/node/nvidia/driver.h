@@ -19,6 +19,10 @@ struct Driver {
   decltype(&cuDeviceGetPCIBusId) device_bus_id = nullptr;
   decltype(&cuDevicePrimaryCtxGetState) context_state = nullptr;
 
+  // cuLogsRegisterCallback, which older headers lack.
+  using LogListener = void (*)(void* data, int level, char* message, size_t length);
+  CUresult (*listen_to_log)(LogListener, void* data, void** handle) = nullptr;
+
   bool resolve(void* library);
   bool is_running() const;
   // The devices that a running driver shows, in its order.

@@ -9,8 +9,9 @@ namespace {
 
 class TopologyReader {
  public:
-  TopologyReader(Arena& arena, string_view root)
+  TopologyReader(Arena& arena, string_view root, bool with_cores)
       : arena_(arena),
+        with_cores_(with_cores),
         directory_(sys::open(arena.concat(root, "/sys/devices/system").data(), O_PATH)),
         buffer_(arena),
         numa_nodes_(arena),
@@ -52,7 +53,9 @@ class TopologyReader {
     for (const int cpu : cpus) {
       if (added.has(cpu)) continue;
       cpus_.push({cpu, count_of(cores_)});
-      for (const int thread : read_list("cpu/cpu", cpu, "/topology/thread_siblings_list")) {
+      // This takes a file for each core, so without it every CPU counts as one.
+      for (const int thread :
+           with_cores_ ? read_list("cpu/cpu", cpu, "/topology/thread_siblings_list") : Span<int>()) {
         if (thread <= cpu || !contains(cpus, thread)) continue;
         added.add(thread);
         cpus_.push({thread, count_of(cores_)});
@@ -63,6 +66,7 @@ class TopologyReader {
   }
 
   Arena& arena_;
+  bool with_cores_;
   sys::Fd directory_;
   List<char> buffer_;
   List<Topology::NumaNode> numa_nodes_;
@@ -72,7 +76,9 @@ class TopologyReader {
 
 }  // namespace
 
-Topology read_topology(Arena& arena, string_view root) { return TopologyReader(arena, root).read(); }
+Topology read_topology(Arena& arena, string_view root, bool with_cores) {
+  return TopologyReader(arena, root, with_cores).read();
+}
 
 CpuSet allowed_cpus() {
   CpuSet cpus;

@@ -5,7 +5,7 @@
 
 namespace gpushim {
 
-Topology read_topology(Arena& arena, string_view root);
+Topology read_topology(Arena& arena, string_view root, bool with_cores = true);
 CpuSet allowed_cpus();
 // Moves every thread of this process, and prefers that NUMA node's memory, unless it is -1. Returns 0 or
 // -errno.
