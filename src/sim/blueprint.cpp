@@ -134,6 +134,7 @@ void pretend_preset(Blueprint& blueprint, const Preset& preset) {
     blueprint.numa_nodes.push_back({.id = blueprint.numa_nodes.back().id + 1, .socket = -1, .cores = {}});
   if (!preset.cpus_for_jobs.empty()) blueprint.pretended_cpus = preset.cpus_for_jobs;
   blueprint.nics = preset.nics;
+  blueprint.gpus_are_numa_nodes = preset.numa_nodes_without_cpus > 0;
   blueprint.is_amds = preset.is_amds;
   blueprint.gpus_per_switch = preset.gpus_per_switch;
   blueprint.description.slingshot |= preset.has_slingshot;

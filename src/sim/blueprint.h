@@ -53,6 +53,7 @@ struct Blueprint {
   std::vector<NumaNode> numa_nodes;
   std::vector<Nic> nics = {};
   int gpus_per_switch = 1;
+  bool gpus_are_numa_nodes = false;
   bool is_amds = false;             // then there are only the kernel's files, and no simulated runtime
   std::string pretended_cpus = {};  // "0-63" where the CPUs are not this machine's own
 };

@@ -160,6 +160,7 @@ void write_nvidia_gpus(const Blueprint& blueprint, const fs::path& root) {
   const bool has_listing = !description.wsl && !description.jetson;
   write(root / "dev/nvidiactl", "", 0666);
   write(root / "dev/nvidia-uvm", "", 0666);
+  if (description.wsl) write(root / "dev/dxg", "", 0666);
   if (has_listing) write(driver / "version", "NVRM version: Simulated Kernel Module  999.0\n");
   int gpu = 0;
   for (const Card& card : blueprint.machine.cards) {
@@ -168,6 +169,8 @@ void write_nvidia_gpus(const Blueprint& blueprint, const fs::path& root) {
     }
     if (!has_listing) continue;
     write_proc(description, card, driver);
+    if (blueprint.gpus_are_numa_nodes)
+      write(driver / "gpus" / card.bus_id() / "numa_status", "Status: online\n");
     const fs::path device = bridge_above(blueprint, root, gpu - 1, true) / card.bus_id();
     link_device(root / "sys/bus/pci/devices" / card.bus_id(), device);
     write(device / "numa_node", fmt::format("{}\n", card.numa));

@@ -49,23 +49,33 @@ NV_STATUS get_memory_facts(Parameters& out, const Gpu& gpu) {
   return NV_OK;
 }
 
+// A process's pid on the host is not the one in its container. This one is past any that Linux gives.
+NvU32 reported_pid(NvU32 pid, const Gpu& gpu) {
+  return gpu.process_list == ProcessList::with_host_pids ? pid + (1 << 22) : pid;
+}
+
 // The caller asks for the processes that have an object of some class. Only compute objects are counted here.
 // A client that has subscribed to a MIG instance sees the processes on that one.
-void get_pids(NV2080_CTRL_GPU_GET_PIDS_PARAMS& out, const Gpu& gpu, NvHandle client) {
+NV_STATUS get_pids(NV2080_CTRL_GPU_GET_PIDS_PARAMS& out, const Gpu& gpu, NvHandle client) {
+  if (gpu.process_list == ProcessList::none) return NV_ERR_NOT_SUPPORTED;
   out.pidTblCount = 0;
-  if (out.id != gpu.model->architecture.compute_class) return;
+  if (out.id != gpu.model->architecture.compute_class) return NV_OK;
   const NvU32 instance = instance_of(client, gpu);
   for (const User& user : users_of(gpu)) {
     const bool is_shown = instance == 0 || instance == user.usage.instance;
     if (user.pid && is_shown && out.pidTblCount < std::size(out.pidTbl))
-      out.pidTbl[out.pidTblCount++] = *user.pid;
+      out.pidTbl[out.pidTblCount++] = reported_pid(*user.pid, gpu);
   }
+  return NV_OK;
 }
 
 void get_memory_of_pids(NV2080_CTRL_GPU_GET_PID_INFO_PARAMS& out, const Gpu& gpu) {
   const std::vector<User> users = users_of(gpu);
   for (NV2080_CTRL_GPU_PID_INFO& process : std::span(out.pidInfoList, out.pidInfoListCount)) {
-    const auto user = std::ranges::find(users, std::optional(process.pid), &User::pid);
+    const auto user = std::ranges::find_if(users, [&](const User& one) {
+      return one.pid && reported_pid(*one.pid, gpu) == process.pid &&
+             gpu.process_list != ProcessList::without_memory;
+    });
     process.result = NV_OK;
     process.data.vidMemUsage.memPrivate = user != users.end() ? user->usage.bytes : 0;
   }

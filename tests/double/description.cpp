@@ -82,11 +82,16 @@ string read_option(string_view option, Gpu& gpu, std::vector<Gpu>& gpus) {
     gpu.is_denied = true;
   } else if (option == "nomemory") {
     gpu.reports_memory = false;
+  } else if (option == "nopids") {
+    gpu.process_list = ProcessList::none;
+  } else if (option == "hostpids") {
+    gpu.process_list = ProcessList::with_host_pids;
+  } else if (option == "nopidmemory") {
+    gpu.process_list = ProcessList::without_memory;
   } else {
     return in_quotes(option) +
-           " is no option of a card; use dead, lost, denied, nomemory, bus=N, minor=N, mib=N, numa=N, "
-           "switch=N, "
-           "link=N or mig=N";
+           " is no option of a card; use dead, lost, denied, nomemory, nopids, hostpids, nopidmemory, "
+           "bus=N, minor=N, mib=N, numa=N, switch=N, link=N or mig=N";
   }
   return "";
 }

@@ -26,6 +26,9 @@ struct Uuid {
   std::string text;
 };
 
+// What the kernel tells NVML of a card's processes.
+enum class ProcessList { whole, none, with_host_pids, without_memory };
+
 struct Gpu {
   const Model* model = nullptr;
   NvU32 index = 0;  // its place in the description
@@ -39,6 +42,7 @@ struct Gpu {
   NV_STATUS start_status = NV_OK;
   bool is_denied = false;
   bool reports_memory = true;
+  ProcessList process_list = ProcessList::whole;
 
   NvU32 id() const { return bus << 8; }
   Uuid uuid() const;
