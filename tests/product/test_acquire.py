@@ -6,7 +6,7 @@ import os
 import signal
 
 import pytest
-from support.leasing import keepers
+from support.leasing import keepers, with_other_users
 from support.node import read_line, wait_until
 from support.paths import PYTHON, SOURCE, build, need_root
 
@@ -220,3 +220,14 @@ def test_a_reservation_for_a_few_seconds_says_so(node):
     assert "write --for 8h" in node.gpushim("acquire", "--for", 8).stderr
     assert node.gpushim("acquire", "--for", "8s").stderr == ""
     assert node.gpushim("release", "0,1").returncode == 0
+
+
+def test_root_ends_anyones_reservation(node, public_build):
+    with_other_users(node, public_build)
+    for _ in range(2):
+        node.gpushim("acquire", "--for", "1h", user=ALICE, check=True)
+    refused = node.gpushim("release", 0, user=BOB)
+    assert refused.returncode == 1 and "only its owner or root" in refused.stderr
+    node.gpushim("release", node.status()["gpus"][1]["leases"][0]["id"], check=True)
+    node.gpushim("release", 0, check=True)
+    wait_until(lambda: node.held() == [] and keepers(node) == [])

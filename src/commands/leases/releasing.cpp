@@ -12,35 +12,44 @@ namespace {
 
 using lease::Kind;
 
+constexpr int kOfOtherProcess = 2;
+constexpr int kOfOtherUser = 3;
+constexpr int kNever = 4;
+
 // Lower is better; nothing for a lease that `release` may not end.
 std::optional<int> release_order(const lease::Ledger& ledger, const lease::Entry& entry,
                                  std::optional<int> pid) {
-  if (entry.owner != sys::uid()) return {};
   const Kind kind = entry.claim.kind;
+  if (entry.owner != sys::uid())
+    return sys::uid() == 0 && kind == Kind::reservation && !pid ? std::optional(kOfOtherUser) : std::nullopt;
   if (kind == Kind::reservation || kind == Kind::legacy) return pid ? std::nullopt : std::optional(1);
   if (kind != Kind::hold) return {};
   const lease::Details holder = ledger.details_of(entry);
   const bool is_near = holder.pid_namespace == pid_namespace();
   if (pid) return is_near && holder.pid == *pid ? std::optional(0) : std::nullopt;
-  return is_near && is_in_lineage(holder.pid, getpid()) ? 0 : 2;
+  return is_near && is_in_lineage(holder.pid, getpid()) ? 0 : kOfOtherProcess;
 }
 
 const lease::Entry& find_releasable(const lease::Ledger& ledger, const PoolEntry& gpu, std::optional<int> pid,
                                     std::optional<uint64_t> id) {
   const lease::Entry* best = nullptr;
   const lease::Entry* other = nullptr;
-  int best_order = 3;
-  int of_other_processes = 0;
+  int best_order = kNever;
+  int count_by_order[kNever + 1] = {};
   for (const lease::Entry& entry : ledger) {
     if (entry.claim.uuid != gpu.gpu->uuid || entry.claim.kind == Kind::released ||
         (id && entry.claim.id != id))
       continue;
-    const int order = release_order(ledger, entry, pid).value_or(3);
-    if (order == 3) other = &entry;
-    if (order == 2) ++of_other_processes;
+    const int order = release_order(ledger, entry, pid).value_or(kNever);
+    if (order == kNever) other = &entry;
+    ++count_by_order[order];
     if (order < best_order) std::tie(best, best_order) = std::pair(&entry, order);
   }
-  if (best_order == 2 && of_other_processes > 1) {
+  if (best_order == kOfOtherUser && count_by_order[best_order] > 1) {
+    throw Failure(fmt::format("GPU {} has several reservations; give the id that 'gpushim status' shows",
+                              gpu.spelling));
+  }
+  if (best_order == kOfOtherProcess && count_by_order[best_order] > 1) {
     throw Failure(
         fmt::format("GPU {} is held for several of your processes; name one with --pid", gpu.spelling));
   }
@@ -49,8 +58,9 @@ const lease::Entry& find_releasable(const lease::Ledger& ledger, const PoolEntry
     throw Failure(fmt::format("GPU {} is not held; see 'gpushim status'", gpu.spelling), kExitProblem);
   throw Failure(fmt::format("GPU {} is held by {}, not by an 'acquire' of yours; {}", gpu.spelling,
                             lease::describe_holder(arena(), ledger, *other),
-                            other->owner == sys::uid() ? "a job's lease ends with the job"
-                                                       : "only its owner can end that"),
+                            other->owner == sys::uid()               ? "a job's lease ends with the job"
+                            : other->claim.kind == Kind::reservation ? "only its owner or root can end that"
+                                                                     : "only its owner can end that"),
                 kExitProblem);
 }
 
