@@ -9,6 +9,16 @@ from pathlib import Path
 from measuring import GPUS, RANK, Figure, output_of, timing_command
 
 ROUNDS = 201
+# It waits behind a job that has every GPU.
+WAITER = """
+gpushim run --gpus all -- sh -c 'echo; exec sleep 3' | {
+    read -r _
+    gpushim run -q -- true &
+    sleep 2
+    awk '/^Anonymous:/ { print $2 }' /proc/$!/smaps_rollup
+    wait
+}
+"""
 DOUBLE_NODE = Path(__file__).resolve().parents[1] / "scripts/double-node"
 
 
@@ -38,3 +48,5 @@ def figures(build: Path) -> Iterator[Figure]:
     in_turn = 'for _ in 1 2 3 4 5 6 7 8 9; do gpushim run --memory 10G "$0"; gpushim run "$0"; done'
     times = numbers_from(build, "sh", "-c", in_turn, build / "bench/bench_allocate")
     yield Figure("An allocation and its free under `--memory`, over none", min(times[::2]), min(times[1::2]), "ns", 1.1)
+    (kilobytes,) = numbers_from(build, "sh", "-c", WAITER)
+    yield Figure("A waiter's own memory, over a megabyte", kilobytes, 1000, "kB", 1)

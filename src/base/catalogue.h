@@ -157,6 +157,9 @@ inline constexpr Message kDeviceNotInPool{"device-not-in-pool",
 inline constexpr Message kKeptOtherCount{"kept-other-count",
     "--gpus asks for {}, but this process runs inside its parent's lease on GPU {}",
     "ask for no more than that has, or start it outside that parent"};
+inline constexpr Message kMoreThanLease{"kept-other-count",
+    "this job asks for {}, but runs inside its parent's lease on {} of each GPU ({} MiB)",
+    "ask for no more than that has, or start it outside that parent"};
 inline constexpr Message kKeptOutsideDevices{"kept-outside-devices",
     "GPUSHIM_DEVICES='{}' leaves out GPU {}, which this process inherits from its parent",
     "start it outside that parent, or unset GPUSHIM_ASSIGNMENT and {}"};
@@ -240,18 +243,12 @@ inline constexpr Message kRunBeforeSrun{"lease-before-srun",
 inline constexpr Message kNoGpuFree{"no-gpu-free",
     "no GPU is free for this request ({}): {}",
     "queue with --wait (GPUSHIM_WAIT), start each job with --share 0.5 to fit two on a GPU, or see 'gpushim status'"};
-inline constexpr Message kSiblingsHoldGpus{"no-gpu-free",
-    "no GPU is free for this request ({}): {}",
-    "this process's own siblings hold GPUs, so for a pool of workers use --unranked spread (GPUSHIM_UNRANKED=spread); separate jobs can queue with --wait (GPUSHIM_WAIT), or each take --share 0.5"};
 inline constexpr Message kWorkersPileUp{"workers-share-gpu",
     "several workers of this job use GPU {}, and so far none uses GPU {}, which it has leased too",
     "if they do not choose their devices, add --unranked spread (GPUSHIM_UNRANKED=spread; 'lease' silences this)"};
 inline constexpr Message kListChangedTooLate{"list-changed-too-late",
     "{} was changed to '{}' after the GPU's driver had started, so this process stays on GPU {}",
     "set it before the first use of a GPU, which an import may make, or give each worker a GPU with --unranked spread"};
-inline constexpr Message kHoldIsTaken{"no-gpu-free",
-    "no GPU is free for this request ({}): {}",
-    "a job takes all that its script holds, so give each one --gpus 1 (GPUSHIM_GPUS), or queue with --wait"};
 inline constexpr Message kReservedAlready{"no-gpu-free",
     "no GPU is free for this request ({}): {}",
     "to keep yours for longer, use 'gpushim acquire --extend {} --for DURATION'"};
@@ -276,9 +273,6 @@ inline constexpr Message kDeadFiles{"dead-lease-files",
 inline constexpr Message kWaiting{"waiting",
     "waiting for {}: {}",
     ""};
-inline constexpr Message kWaitingForSiblings{"waiting",
-    "waiting for {}: {}",
-    "those are this process's own siblings, so a pool of workers may wait for ever; give it --unranked spread (GPUSHIM_UNRANKED=spread)"};
 inline constexpr Message kJobGoesToServer{"job-goes-to-server",
     "{} hands its command to a server that is already running, where it will run without this lease",
     "put 'gpushim run' inside that command"};

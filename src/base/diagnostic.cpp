@@ -89,8 +89,8 @@ Text<64> describe_error(long result) {
     case EMFILE:
     case ENFILE: return text << "too many open files";
     case ENOMEM: return text << "out of memory";
-    case EINVAL:
-    case ENOLCK: return text << "no support for open file description locks";
+    case EINVAL: return text << "no support for open file description locks";
+    case ENOLCK: return text << "locks there would not reach its other users";
     case E2BIG: return text << "too many leases";
     default: return text << "error " << -result;
   }

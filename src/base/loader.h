@@ -11,6 +11,11 @@ void* symbol(void* library, const char* name);
 // The absolute path of libgpushim.so, ended by a NUL; empty when that is unknown.
 string_view own_library(Arena& arena);
 
+// Gives the kernel back the pages of libraries' static data that hold only zeros, which is how they read
+// afterwards too. A monitor clears 12 MB as it starts, and a thousand waiters would each keep that for days.
+// Only gpushim's own commands do it: in the library, the host's threads might be writing there.
+void release_zero_pages();
+
 template <typename Function>
 bool resolve(void* library, const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(symbol(library, name));

@@ -22,6 +22,11 @@ struct GpuLoad {
   int utilization = -1;            // percent
   // Those that compute, without the desktop and the vendor's own. In a container, only the container's.
   Span<GpuProcess> processes = {};
+  bool has_process_list = true;
+  // How much of the unlisted memory may be the driver's, the system's, or that of a desktop which is not
+  // listed.
+  uint64_t most_kept_by_system = kMostMemoryOfIdleGpu;
+  bool is_numa_node = false;  // so the kernel keeps its caches there, and gives them up on demand
 
   // What neither the desktop nor a listed process has.
   uint64_t unlisted_memory() const {
@@ -30,7 +35,10 @@ struct GpuLoad {
     return memory_used - std::min(memory_used, listed);
   }
   // Memory shows work that no list of processes does.
-  bool has_work() const { return !processes.empty() || unlisted_memory() > kMostMemoryOfIdleGpu; }
+  uint64_t unlisted_work() const {
+    return unlisted_memory() - std::min(unlisted_memory(), most_kept_by_system);
+  }
+  bool has_work() const { return !processes.empty() || unlisted_work() > 0; }
 };
 
 // A GPU's own links to other GPUs, such as NVLink.

@@ -7,6 +7,7 @@
 #include "lease/launches/launch_log.h"
 #include "lease/link_file.h"
 #include "lease/taking.h"
+#include "model/vendor.h"
 
 namespace gpushim {
 namespace {
@@ -62,7 +63,9 @@ LeaseRequest PreviewedLeases::complete(Arena& arena, const Facts& facts, LeaseRe
                                        bool is_preview) const {
   request.monitor = &node_.monitor();
   request.details = lease::describe_process(arena, facts.context);
-  if (facts.context.in_library && !facts.plan.rank) request.parent_of_worker = facts.context.parent_pid;
+  request.core_library = facts.context.vendor->core_library;
+  if (request.share_with != ShareWith::nobody)
+    request.details.process_group = static_cast<int>(sys::call(SYS_getpgid, 0));
   // With two GPUs, or a request for all, there is nothing to choose.
   if (facts.pool.size() > std::max(2, request.gpus) && !facts.machine.has_mig && !request.takes_least_used) {
     request.links = lease::links_of(arena, open_directory(arena, facts), facts.context.root(),

@@ -4,6 +4,8 @@
 
 #include "base/catalogue.h"
 #include "base/sys.h"
+#include "bind/environ.h"
+#include "exec/outer_job.h"
 
 namespace gpushim::cli {
 namespace {
@@ -93,11 +95,13 @@ Result<int> apply_setting_flag(Arena& arena, const char* const* words, bool next
 Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
   const string_view name = *arguments++;
   if (name == "run") {
+    forget_outer_flags(arena);
     // To lease is what `run` means, so unlike its defaults this gives way to nothing but its own flag.
     set_variable(arena, Setting::policy, name, "lock");
   }
   setenv(kCommandVariable.data(), name.data(), name == "run" ? 1 : 0);
   ExecFlags flags;
+  List<Setting> given(arena);
   for (; *arguments != nullptr && (*arguments)[0] == '-'; ++arguments) {
     const string_view word = *arguments;
     if (word == "--") {
@@ -115,7 +119,12 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
     const Result<int> taken = apply_setting_flag(arena, arguments, has_separator(arguments));
     if (!taken) return taken.error();
     if (*taken == 0) return diagnose(arena, kUnknownFlag, {name, head(word, word.find('=')), name});
+    const auto spec = std::ranges::find(setting_specs(), head(word, word.find('=')), &SettingSpec::flag);
+    if (spec != setting_specs().end()) given.push(spec->setting);
     arguments += *taken - 1;
+  }
+  if (current_environment()[spec_of(Setting::policy).variable] == "lock") {
+    for (const Setting setting : given) note_flag(arena, setting);
   }
   if (*arguments == nullptr) return diagnose(arena, kMissingCommand, {name, name});
   flags.command = arguments;

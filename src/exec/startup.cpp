@@ -14,6 +14,7 @@
 #include "bind/mps_client.h"
 #include "exec/exit_codes.h"
 #include "exec/job_servers.h"
+#include "exec/outer_job.h"
 #include "exec/preload.h"
 #include "exec/stop_signals.h"
 #include "known/launchers/table.h"
@@ -101,6 +102,8 @@ std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervi
   Context context = observe(arena_, current_environment(), identify_program(command_),
                             target_.preloadable ? Stage::exec : Stage::init, abilities == Abilities::full);
   context.sizes_job = sizes_job_;
+  context.has_outer_job_ended = sizes_job_ && has_outer_job_ended(arena_);
+  if (context.has_outer_job_ended) close_outer_lease(arena_);
   char resolved[PATH_MAX];
   if (context.program.is_launcher && realpath(program_.c_str(), resolved) != nullptr)
     context.executable = arena_.concat(base_name(resolved));
@@ -116,6 +119,7 @@ std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervi
 }
 
 int Startup::become() const {
+  if (binding_->facts.plan.action == Action::lease) mark_first_process(arena_, binding_->assignment.id);
   execvp(program_.c_str(), command_);
   return cannot_run(arena_, command_[0], errno);
 }

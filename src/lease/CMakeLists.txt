@@ -6,4 +6,4 @@ add_guest_library(lease USES node SOURCES
   files/directory.cpp files/format.cpp files/locked_file.cpp
   launches/chosen_gpus.cpp launches/launch_file.cpp launches/launch_log.cpp launches/rendezvous_file.cpp
   queue/interruption.cpp queue/line.cpp queue/ticket.cpp
-  rules/connected_set.cpp rules/lease_choice.cpp rules/promises.cpp rules/turns.cpp)
+  rules/backfill.cpp rules/connected_set.cpp rules/lease_choice.cpp rules/promises.cpp rules/turns.cpp)

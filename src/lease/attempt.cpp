@@ -18,6 +18,18 @@ int slowness_of(const Gpu& gpu, Span<PoolEntry> pool) {
   return first;
 }
 
+// A process group also holds the separate jobs that a script starts. Those do better to wait, where they may,
+// so then only a pool's workers and their parent count as one job.
+bool is_same_job(const Details& holder, const LeaseRequest& request) {
+  const Details& own = request.details;
+  // A full file system leaves a holder's details empty.
+  if (!own.allocation.empty()) return holder.pid == 0 || holder.allocation == own.allocation;
+  if (holder.process_group == 0 || holder.process_group != own.process_group ||
+      holder.pid_namespace != own.pid_namespace)
+    return false;
+  return request.wait == 0 || runs_parents_program() || is_in_lineage(own.pid, holder.pid);
+}
+
 }  // namespace
 
 Attempt::Attempt(Arena& arena, const Directory& directory, const LeaseRequest& request,
@@ -56,7 +68,17 @@ uint64_t Attempt::load_with_own(int position) const {
   Entry own = own_;
   own.claim.share = gpus_[position].share_for(request_);
   if (!request_.uses_reservations()) own = {{Kind::job, own.claim.id, own.claim.share, {}}};
-  return ledger_.load_with(uuids_[position], own);
+  const uint64_t load = ledger_.load_with(uuids_[position], own);
+  if (request_.holds.enclosing_job == 0) return load;
+  // The jobs inside a lease have only its part of the GPU to divide.
+  uint64_t inside = own.claim.share;
+  for (const Entry& entry : ledger_) {
+    const Claim& claim = entry.claim;
+    if (claim.kind == Kind::sublease && claim.uuid == uuids_[position] && claim.id != own.claim.id &&
+        tag_of(claim.id) == request_.holds.tag)
+      inside += claim.share;
+  }
+  return std::max(load, kWholeGpu - request_.holds.share + inside);
 }
 
 // Whether this GPU is held or reserved for the one who is asking.
@@ -71,13 +93,17 @@ bool Attempt::is_set_aside(int position) const {
 void Attempt::count_claims(int position) {
   Availability& gpu = gpus_[position];
   gpu.leased = load_with_own(position) - gpu.share_for(request_);
-  if (!gpu.is_unasked) add_memory_use(request_, ledger_, uuids_[position], own_.claim.id, gpu);
   gpu.reserved = is_set_aside(position);
   // A new hold must not be taken for the one that a running job has lost, or the GPU would count as free.
   gpu.excluded = request_.is_sublease()
                      ? !gpu.reserved
                      : request_.kind == Kind::hold &&
                            ledger_.has_orphans(uuids_[position], own_.owner, request_.holds.tag);
+  add_neighbours(request_, ledger_, uuids_[position], own_.claim.id, gpu);
+  if (!gpu.is_unasked && request_.memory_needed() > 0)
+    add_promised_memory(request_, ledger_, uuids_[position], own_.claim.id, gpu);
+  if (!gpu.is_unasked && request_.waits_for_unleased_work)
+    add_unleased_work(arena_, request_, ledger_, *request_.pool[position].gpu, gpu);
 }
 
 LeaseResult Attempt::fail_with(long error) {
@@ -98,8 +124,12 @@ long Attempt::look() {
   for (int position = 0; position < count_of(gpus_); ++position) {
     count_claims(position);
     gpus_[position].is_chosen_by_launch = position < count_of(launches) && launches[position] > 0;
-    gpus_[position].promised = std::ranges::any_of(
-        promises_, [&](const Promise& promise) { return contains(promise.gpus, position); });
+    gpus_[position].promised = gpus_[position].is_backfill = false;
+    for (const Promise& promise : promises_) {
+      if (!contains(promise.gpus, position)) continue;
+      (promise.admits(request_.details.seconds_allowed) ? gpus_[position].is_backfill
+                                                        : gpus_[position].promised) = true;
+    }
   }
   return 0;
 }
@@ -162,7 +192,7 @@ long Attempt::verify(Span<Uuid> chosen) {
   for (const int position : positions_) {
     count_claims(position);
     const Availability& gpu = gpus_[position];
-    if (load_with_own(position) > kWholeGpu || gpu.lacks_memory(request_)) return -EBUSY;
+    if (load_with_own(position) > kWholeGpu || gpu.excluded || gpu.lacks_memory(request_)) return -EBUSY;
   }
   return 0;
 }
@@ -175,7 +205,10 @@ long Attempt::publish(Lease& lease) {
   own_.claim.share = std::min(gpus_[positions_[0]].share_for(request_), kWholeGpu);
   const uint64_t random = sys::random_id() | 1;
   own_.claim.id = unmade_id() != 0 ? with_tag(random, request_.holds.tag) : random;
-  return lease.publish(directory_.fd(), own_.claim, chosen, request_.stored_details());
+  Details details = request_.stored_details();
+  details.is_backfilled =
+      std::ranges::any_of(positions_, [&](int position) { return gpus_[position].is_backfill; });
+  return lease.publish(directory_.fd(), own_.claim, chosen, details);
 }
 
 LeaseResult Attempt::take(Lease& lease) {
@@ -202,9 +235,7 @@ bool Attempt::may_share(const Uuid& gpu) const {
         request_.share_with == ShareWith::anyone)
       return true;
     if (entry.owner != own_.owner) return false;
-    if (request_.share_with != ShareWith::same_allocation) return true;
-    const Details holder = ledger_.details_of(entry);
-    return holder.pid == 0 || holder.allocation == request_.details.allocation;
+    return request_.share_with == ShareWith::same_user || is_same_job(ledger_.details_of(entry), request_);
   });
 }
 
@@ -223,17 +254,15 @@ Span<int> Attempt::choose_to_share() {
     // A free GPU that is kept for a waiter has nobody on it to share with.
     if ((gpu.leased > 0 || !gpu.promised) && may_share(uuids_[position])) open.push(position);
   }
-  if (request_.share_with != ShareWith::same_user && request_.share_with != ShareWith::workers)
-    return least_leased(arena_, request_, gpus_, open);
+  if (request_.share_with == ShareWith::anyone) return least_leased(arena_, request_, gpus_, open);
   const Span<int> drained = gpus_to_drain(arena_, promises_, gpus_, open);
   List<int> left(arena_);
   for (const int position : open) {
     if (!contains(drained, position)) left.push(position);
   }
   const Span<int> chosen = least_leased(arena_, request_, gpus_, left);
-  return chosen.empty() && request_.share_with == ShareWith::workers
-             ? least_leased(arena_, request_, gpus_, open)
-             : chosen;
+  // A worker that waited for its siblings might wait for ever, so as a last resort it delays the waiters.
+  return chosen.empty() ? least_leased(arena_, request_, gpus_, open) : chosen;
 }
 
 bool Attempt::share(Lease* lease) {
@@ -263,21 +292,6 @@ string_view Attempt::describe_obstacles() {
   }
   ask_where_memory_matters();
   return lease::describe_obstacles(arena_, request_, gpus_, ledger_);
-}
-
-int Attempt::count_held_by_siblings() const {
-  const int parent = request_.parent_of_worker;
-  const auto is_siblings = [&](const Entry& entry) {
-    if (entry.owner != own_.owner || has_keeper(entry.claim.kind)) return false;
-    const Details holder = ledger_.details_of(entry);
-    return holder.pid_namespace == request_.details.pid_namespace &&
-           (holder.pid == parent || process_status(holder.pid).parent == parent);
-  };
-  if (parent <= 1) return 0;
-  return static_cast<int>(std::ranges::count_if(uuids_, [&](const Uuid& gpu) {
-    return std::ranges::any_of(
-        ledger_, [&](const Entry& entry) { return entry.claim.uuid == gpu && is_siblings(entry); });
-  }));
 }
 
 }  // namespace gpushim::lease

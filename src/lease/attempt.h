@@ -44,8 +44,6 @@ class Attempt {
   const OwnerTally& dead_files() const { return dead_files_; }
   // After `busy`: what stands in the way.
   string_view describe_obstacles();
-  // After that: how many of the pool's GPUs the requester's parent and that parent's other children hold.
-  int count_held_by_siblings() const;
 
  private:
   LeaseResult fail_with(long error);
@@ -84,7 +82,8 @@ class Attempt {
   Span<int> positions_;
 };
 
-// `ledger` has all the directory's claims. Without a ticket of its own, a request comes after every waiter.
+// In the waiters' order. `ledger` has all the directory's claims. Without a ticket of its own, a request
+// comes after every waiter.
 Span<Promise> read_promises(Arena& arena, const Directory& directory, const LeaseRequest& request,
                             const Ledger& ledger, const TicketName& own, Sweeper* sweeper);
 

@@ -11,8 +11,83 @@ bool competes(const LeaseRequest& request, const Entry& entry) {
   return claim.kind == Kind::job || claim.kind == Kind::hold || claim.kind == Kind::usage;
 }
 
-uint64_t memory_promised(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
-                         const GpuLoad& load) {
+// Only in a container can a pid be the host's. Elsewhere one that /proc lacks is hidden, or has just ended.
+bool has_foreign_pids(const GpuLoad& load) {
+  constexpr uint64_t kFirstPidNamespace = 0xeffffffc;
+  const auto is_missing = [](const GpuProcess& process) { return !owner_of(process.pid); };
+  return std::ranges::any_of(load.processes, is_missing) && pid_namespace() != kFirstPidNamespace;
+}
+
+bool can_match_processes(const GpuLoad& load) { return load.has_process_list && !has_foreign_pids(load); }
+
+// What no process that this one can see is known to have.
+uint64_t memory_of_unknown(const GpuLoad& load) {
+  uint64_t memory = load.unlisted_memory();
+  for (const GpuProcess& process : load.processes) memory += owner_of(process.pid) ? 0 : process.memory;
+  return memory;
+}
+
+bool has_ancestor_with(string_view library) {
+  for (int pid = process_status(sys::pid()).parent; pid > 0; pid = process_status(pid).parent) {
+    if (has_mapped(pid, library)) return true;
+  }
+  return false;
+}
+
+// A process whose owner is unknown is taken to be a lease's, if the GPU has any.
+bool may_have_lease(const Ledger& ledger, const Uuid& uuid, int pid) {
+  const std::optional<uid_t> owner = owner_of(pid);
+  return std::ranges::any_of(ledger, [&](const Entry& entry) {
+    return entry.claim.covers(uuid) && entry.claim.kind != Kind::released &&
+           (!owner || entry.owner == *owner);
+  });
+}
+
+// The monitor's samples say which processes compute. Where they cannot be matched with its list, the whole
+// GPU's load has to do, as long as nobody else is there.
+bool is_computing(Span<int> pids, std::optional<Span<int>> busy, const Availability& gpu) {
+  constexpr int kMostLoadOfIdleGpu = 10;
+  const GpuLoad& load = gpu.load;
+  const auto is_listed = [&](int pid) {
+    return std::ranges::count(load.processes, pid, &GpuProcess::pid) > 0;
+  };
+  if (busy && !pids.empty() && std::ranges::all_of(*busy, is_listed))
+    return std::ranges::any_of(*busy, [&](int pid) { return contains(pids, pid); });
+  return gpu.leased == 0 && pids.size() == load.processes.size() && load.utilization > kMostLoadOfIdleGpu;
+}
+
+}  // namespace
+
+std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load) {
+  if (lease.pid == 0 || lease.pid_namespace != pid_namespace() || !owner_of(lease.pid) ||
+      !can_match_processes(load))
+    return {};
+  uint64_t used = 0;
+  for (const GpuProcess& process : load.processes) {
+    if (!is_in_lineage(lease.pid, process.pid)) continue;
+    if (process.memory == 0) return {};
+    used += process.memory;
+  }
+  return used;
+}
+
+// A share with no limit could take the memory that was promised to another user, whichever of them came
+// first.
+void add_neighbours(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
+                    Availability& gpu) {
+  gpu.has_neighbours = false;
+  for (const Entry& entry : ledger) {
+    if (entry.claim.uuid != uuid || entry.claim.id == own_id || !competes(request, entry)) continue;
+    gpu.has_neighbours = true;
+    if (entry.owner == sys::uid() || (request.memory == 0 && !request.is_unlimited_share())) continue;
+    const Details lease = ledger.details_of(entry);
+    gpu.excluded |= lease.gpus > 0 && (lease.memory > 0) != (request.memory > 0);
+  }
+}
+
+void add_promised_memory(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
+                         Availability& gpu) {
+  const GpuLoad& load = gpu.load;
   uint64_t outstanding = 0;
   uint64_t out_of_sight = 0;
   for (const Entry& entry : ledger) {
@@ -23,39 +98,35 @@ uint64_t memory_promised(const LeaseRequest& request, const Ledger& ledger, cons
     const std::optional<uint64_t> used = memory_used_by(lease, load);
     (used ? outstanding : out_of_sight) += promised - std::min(promised, used.value_or(0));
   }
-  // What no listed process has is taken to belong to the leases of other containers.
-  return outstanding + out_of_sight - std::min(out_of_sight, load.unlisted_memory());
+  // Memory whose owner is unknown is first taken to be that of the leases whose processes are unknown.
+  const uint64_t unknown = memory_of_unknown(load);
+  const uint64_t explained = std::min(unknown, out_of_sight);
+  gpu.memory_promised = outstanding + out_of_sight - explained;
+  const uint64_t rest = std::min(unknown - explained, load.unlisted_memory());
+  gpu.memory_of_system = rest <= kMostMemoryOfIdleGpu || load.is_numa_node ? rest : 0;
 }
 
-// Memory whose owner is unknown is taken to be a lease's, if the GPU has any.
-uint64_t unleased_memory(const Ledger& ledger, const Uuid& uuid, const Availability& gpu) {
-  uint64_t memory = gpu.leased == 0 ? gpu.load.unlisted_memory() : 0;
-  for (const GpuProcess& process : gpu.load.processes) {
-    const std::optional<uid_t> owner = owner_of(process.pid);
-    if (owner == sys::uid() && process.memory == 0) return 0;  // any of it may be the user's own
-    const bool has_lease = std::ranges::any_of(ledger, [&](const Entry& entry) {
-      return entry.claim.covers(uuid) && (owner ? entry.owner == *owner : gpu.leased > 0);
-    });
-    if (owner != sys::uid() && !has_lease) memory += process.memory;
+void add_unleased_work(Arena& arena, const LeaseRequest& request, const Ledger& ledger, const Gpu& card,
+                       Availability& gpu) {
+  const GpuLoad& load = gpu.load;
+  gpu.unleased_memory = 0;
+  gpu.has_unleased_computing = false;
+  if (!load.has_work()) return;
+  // The work may be an ancestor's, which could be waiting for this very process.
+  if (!can_match_processes(load) && has_ancestor_with(request.core_library)) return;
+  uint64_t unlisted = gpu.leased == 0 ? load.unlisted_work() : 0;
+  List<int> pids(arena);
+  for (const GpuProcess& process : load.processes) {
+    const bool is_own = is_in_lineage(process.pid, sys::pid());
+    if (is_own && process.memory == 0) unlisted = 0;  // any of it may be that process's
+    if (is_own || may_have_lease(ledger, card.uuid, process.pid)) continue;
+    pids.push(process.pid);
+    gpu.unleased_memory += process.memory;
   }
-  return memory;
-}
-
-}  // namespace
-
-std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load) {
-  if (lease.pid == 0 || lease.pid_namespace != pid_namespace()) return {};
-  uint64_t used = 0;
-  for (const GpuProcess& process : load.processes)
-    used += is_in_lineage(lease.pid, process.pid) ? process.memory : 0;
-  return used;
-}
-
-void add_memory_use(const LeaseRequest& request, const Ledger& ledger, const Uuid& uuid, uint64_t own_id,
-                    Availability& gpu) {
-  if (request.memory_needed() > 0)
-    gpu.memory_promised = memory_promised(request, ledger, uuid, own_id, gpu.load);
-  if (request.waits_for_unleased_work) gpu.unleased_memory = unleased_memory(ledger, uuid, gpu);
+  gpu.unleased_memory += unlisted;
+  gpu.unleased_pid = pids.empty() ? 0 : pids[0];
+  if (!gpu.has_unleased_work() && (!pids.empty() || unlisted > 0))
+    gpu.has_unleased_computing = is_computing(pids, request.monitor->recently_busy(arena, card), gpu);
 }
 
 }  // namespace gpushim::lease

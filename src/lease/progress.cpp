@@ -32,22 +32,20 @@ bool Progress::is_due() {
 
 void Progress::show(Arena& arena, Attempt& attempt, int64_t waited) {
   if (!is_due()) return;
-  const string_view obstacles = attempt.describe_obstacles();
-  const bool waits_for_siblings = attempt.count_held_by_siblings() == count_of(request_.pool);
-  draw(arena, waits_for_siblings ? msg::kWaitingForSiblings : msg::kWaiting, obstacles, waited);
+  draw(arena, attempt.describe_obstacles(), waited);
 }
 
 void Progress::show_behind(int64_t waited) {
   if (!is_due()) return;
   sys::Scratch arena;
-  draw(arena, msg::kWaiting, "your earlier jobs go first", waited);
+  draw(arena, "your earlier jobs go first", waited);
 }
 
-void Progress::draw(Arena& arena, const Message& message, string_view obstacles, int64_t waited) {
+void Progress::draw(Arena& arena, string_view obstacles, int64_t waited) {
   const bool is_live = owns_terminal();
   Text<128> demand(request_.describe());
   if (is_live) demand << " (" << describe_duration(waited / sys::kSecond) << ')';
-  const Diagnostic waiting = diagnose(arena, message, {demand, obstacles});
+  const Diagnostic waiting = diagnose(arena, msg::kWaiting, {demand, obstacles});
   if (!is_live) return print_diagnostic(waiting);
 
   winsize size{};

@@ -20,7 +20,7 @@ class Progress {
 
  private:
   bool is_due();
-  void draw(Arena& arena, const Message& message, string_view obstacles, int64_t waited);
+  void draw(Arena& arena, string_view obstacles, int64_t waited);
 
   const LeaseRequest& request_;
   int64_t shown_at_ = 0;

@@ -30,7 +30,9 @@ Queue read_queue(Arena& arena, int directory, const Ledger& ledger, const Ticket
   return queue;
 }
 
-QueuedRequest read_queued_request(Arena& arena, const ProbedFile& ticket, uid_t user, Span<Uuid> gpus) {
+QueuedRequest read_queued_request(Arena& arena, int directory, const TicketName& name, uid_t user,
+                                  Span<Uuid> gpus) {
+  const ProbedFile ticket(directory, name.c_str());
   List<int> wanted(arena);
   for (int gpu = 0; gpu < count_of(gpus); ++gpu) {
     if (wants(ticket.fd(), gpus[gpu])) wanted.push(gpu);
@@ -42,7 +44,20 @@ QueuedRequest read_queued_request(Arena& arena, const ProbedFile& ticket, uid_t 
           .gpus = asked.gpus,
           .share = asked.share,
           .wanted = wanted,
-          .wanted_elsewhere = std::max(0, count_wanted(ticket.fd()) - count_of(wanted))};
+          .wanted_elsewhere = std::max(0, count_wanted(ticket.fd()) - count_of(wanted)),
+          .seconds_allowed = asked.seconds_allowed,
+          .id = id_of(name)};
+}
+
+RunningClaim read_running_claim(const Ledger& ledger, const Entry& entry, int gpu) {
+  const Details details = ledger.details_of(entry);
+  RunningClaim claim{.gpu = gpu, .is_sublease = entry.claim.kind == Kind::sublease};
+  if (details.seconds_allowed > 0)
+    claim.seconds_left = std::max<int64_t>(
+        0, entry.since / sys::kSecond + static_cast<int64_t>(details.seconds_allowed) - sys::unix_time());
+  // A full file system may have lost the mark.
+  if (details.is_backfilled || details.pid == 0) claim.seconds_left = 0;
+  return claim;
 }
 
 }  // namespace
@@ -50,26 +65,29 @@ QueuedRequest read_queued_request(Arena& arena, const ProbedFile& ticket, uid_t 
 Span<Promise> read_promises(Arena& arena, const Directory& directory, const LeaseRequest& request,
                             const Ledger& ledger, const TicketName& own, Sweeper* sweeper) {
   const Queue queue = read_queue(arena, directory.fd(), ledger, own, sweeper);
-  const int own_index = index_of(queue.names, own);
-  const Span<int> ahead = own_index >= 0 ? waiters_ahead_of(arena, queue.waiters, own_index)
-                                         : consecutive_positions(arena, 0, count_of(queue.names));
+  const Span<int> ahead = waiters_ahead_of(arena, queue.waiters, index_of(queue.names, own));
   if (ahead.empty()) return {};
   List<Uuid> gpus(arena, uuids_of(arena, request.pool));
   List<KeptGpu> kept(arena);
+  List<RunningClaim> running(arena);
   for (const Entry& entry : ledger) {
     const Claim& claim = entry.claim;
-    if (!has_keeper(claim.kind)) continue;
+    const bool bears_on_backfill = request.details.seconds_allowed > 0 && claim.kind != Kind::reservation &&
+                                   claim.kind != Kind::released;
+    if (!has_keeper(claim.kind) && !bears_on_backfill) continue;
     if (!contains(gpus, claim.uuid)) gpus.push(claim.uuid);
+    if (bears_on_backfill) running.push(read_running_claim(ledger, entry, index_of(gpus, claim.uuid)));
+    if (!has_keeper(claim.kind)) continue;
     kept.push({index_of(gpus, claim.uuid), entry.owner, claim.share,
                claim.kind == Kind::hold ? tag_of(claim.id) : 0});
   }
   List<QueuedRequest> queued(arena);
   for (const int index : ahead)
-    queued.push(read_queued_request(arena, ProbedFile(directory.fd(), queue.names[index].c_str()),
-                                    queue.waiters[index].user, gpus));
+    queued.push(
+        read_queued_request(arena, directory.fd(), queue.names[index], queue.waiters[index].user, gpus));
   const Requester requester{sys::uid(), request.holds.has_any ? request.holds.tag : 0,
                             request.uses_reservations(), request.is_sublease()};
-  return find_promises(arena, requester, queued, kept);
+  return find_promises(arena, requester, queued, kept, running);
 }
 
 }  // namespace gpushim::lease

@@ -2,6 +2,7 @@
 
 #include "base/catalogue.h"
 #include "lease/claims/obstacles.h"
+#include "model/quantities.h"
 
 namespace gpushim::lease {
 namespace {
@@ -26,10 +27,27 @@ Diagnostic check_memory(Arena& arena, const LeaseRequest& request) {
                   {size, request.gpus, spell(arena, request.pool), largest >> 20});
 }
 
+Diagnostic check_part_of_lease(Arena& arena, const LeaseRequest& request) {
+  if (request.holds.enclosing_job == 0 || request.holds.share == kWholeGpu) return {};
+  const auto total_of = [&](const PoolEntry& entry) {
+    return request.monitor->load(arena, *entry.gpu).memory_total;
+  };
+  const auto fits = [&](const PoolEntry& entry) {
+    return (request.memory > 0 ? request.share_of(total_of(entry)) : request.share) <= request.holds.share;
+  };
+  if (std::ranges::any_of(request.pool, fits)) return {};
+  const uint64_t mebibytes =
+      ((total_of(request.pool[0]) >> 20) * request.holds.share + kWholeGpu / 2) / kWholeGpu;
+  return diagnose(arena, msg::kMoreThanLease,
+                  {request.describe(), describe_share(request.holds.share), mebibytes});
+}
+
 // A refusal that no attempt and no wait could change.
 std::optional<Grant> refuse_outright(Arena& arena, const Directory& directory, const LeaseRequest& request) {
   if (const long error = directory.check_writable()) return cannot_store(arena, directory, error);
   if (const Diagnostic error = check_memory(arena, request)) return Grant{LeaseResult::lacks_memory, error};
+  if (const Diagnostic error = check_part_of_lease(arena, request))
+    return Grant{LeaseResult::lacks_memory, error};
   return {};
 }
 
@@ -43,13 +61,8 @@ Diagnostic describe_refusal(Arena& arena, const LeaseRequest& request, Attempt& 
     if (position < 0) continue;
     if (entry.claim.kind == Kind::reservation && request.kind == Kind::reservation)
       return diagnose(arena, msg::kReservedAlready, {demand, obstacles, request.pool[position].spelling});
-    const bool is_sibling = entry.claim.kind == Kind::sublease &&
-                            tag_of(entry.claim.id) == request.holds.tag && !request.holds.positions.empty();
-    if (is_sibling && request.kind != Kind::hold && ledger.details_of(entry).gpus > 1)
-      return diagnose(arena, msg::kHoldIsTaken, {demand, obstacles});
   }
-  return diagnose(arena, attempt.count_held_by_siblings() > 0 ? msg::kSiblingsHoldGpus : msg::kNoGpuFree,
-                  {demand, obstacles});
+  return diagnose(arena, msg::kNoGpuFree, {demand, obstacles});
 }
 
 Diagnostic describe_failure(Arena& arena, const Directory& directory, const LeaseRequest& request,

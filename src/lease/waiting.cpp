@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include <sys/inotify.h>
+
+#include "base/loader.h"
 #include "lease/claims/holds.h"
 #include "lease/files/directory.h"
 #include "lease/progress.h"
@@ -56,6 +58,9 @@ bool Watch::read_changes() const {
 // GPU is free sooner than a Watch could be made and closed.
 constexpr int64_t kFirstPause = 50'000;
 constexpr int64_t kLastPause = 20 * sys::kMillisecond;
+// Nothing reports the end of work without a lease, and a job that has just ended looks like such work until
+// the driver has freed its memory.
+constexpr int64_t kLastPauseForWork = kHeartbeat / 2;
 // For when the user has run out of inotify instances.
 constexpr int64_t kBlindPause = 100 * sys::kMillisecond;
 
@@ -77,6 +82,7 @@ class Wait {
   Grant run(Lease& lease) {
     if (const long error = place_.join()) return cannot_store(arena_, directory_, error);
     if (request_.listener != nullptr) request_.listener->on_queued();
+    loader::release_zero_pages();
     for (;;) {
       if (const std::optional<Grant> end = move_up()) return *end;
       const std::optional<Grant> end = take_step(lease);
@@ -150,7 +156,8 @@ class Wait {
     if (result != LeaseResult::busy) return conclude(arena_, directory_, request_, attempt, result);
     update_ticket(round, attempt);
     announce(round, attempt);
-    sleep_as_first();
+    const bool sees_work = std::ranges::any_of(attempt.gpus(), &Availability::has_unleased_work);
+    sleep_as_first(sees_work ? kLastPauseForWork : kLastPause);
     return {};
   }
 
@@ -191,16 +198,16 @@ class Wait {
     return sources[0].revents != 0;
   }
 
-  void sleep_as_first() {
+  void sleep_as_first(int64_t last_pause) {
     if (!watch_ && pause_ > kLastPause) {
       watch_.emplace(directory_);
       return;  // to look once more, for what ended before the watch began
     }
     const int events = watch_ ? watch_->fd() : -1;
-    const int64_t deadline = sys::now() + (pause_ <= kLastPause ? pause_
+    const int64_t deadline = sys::now() + (pause_ <= last_pause ? pause_
                                            : events >= 0        ? kHeartbeat
                                                                 : kBlindPause);
-    if (pause_ <= kLastPause) pause_ *= 2;
+    if (pause_ <= last_pause) pause_ *= 2;
     // Other programs keep files in the directory too.
     while (sleep(deadline - sys::now(), {events, POLLIN, 0})) {
       if (watch_ && watch_->read_changes()) pause_ = kFirstPause;

@@ -24,6 +24,10 @@ enum class Kind {
 struct Details {
   int pid = 0;
   uint64_t pid_namespace = 0;
+  uint64_t started = 0;          // the process's start time, which tells it from a later one with its pid
+  int words = 0;                 // of the command line
+  int process_group = 0;         // only in a lease that the workers of its job may join
+  bool is_backfilled = false;    // it started on GPUs that were kept for a waiter
   int64_t until = 0;             // Unix time at which a reservation ends; 0 for never
   uint64_t seconds_allowed = 0;  // --time, which counts from the file's modification time
   int gpus = 0;                  // what was asked for
@@ -37,7 +41,9 @@ struct Details {
   string_view name = {};        // --name
   string_view allocation = {};  // the scheduler's job, or the container, that it belongs to
   string_view job = {};         // the id that `gpushim run --detach` printed
-  string_view notebook = {};    // the file that Jupyter started this kernel for
+  // Anyone can read these files, so gpushim writes only the program's name, and no notebook. Files that
+  // older releases wrote have the whole command line.
+  string_view notebook = {};
   string_view command = {};
 };
 

@@ -55,8 +55,9 @@ struct Context {
   bool is_ambient = false;      // the site has brought the library, and the user has not asked for it
   bool has_bound = false;  // the saved assignment is from this process's own cuInit, and not from a parent
   bool sizes_job = false;  // `gpushim run`: a lease is as large as the launcher's command line asks
-  bool reports_identity = false;  // the caller is told the GPUs' UUIDs, so every card is checked
-  string_view saved = {};         // GPUSHIM_ASSIGNMENT, or the copy that the library remembered
+  bool has_outer_job_ended = false;  // `gpushim run`, among what a leased job has left behind
+  bool reports_identity = false;     // the caller is told the GPUs' UUIDs, so every card is checked
+  string_view saved = {};            // GPUSHIM_ASSIGNMENT, or the copy that the library remembered
   SiteFile site_file = {};
   string_view torque_gpus = {};  // the text of the file in which Torque lists the job's
   string_view host = {};

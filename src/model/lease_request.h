@@ -21,9 +21,8 @@ struct Holds {
 // Whose GPUs a request may join when none is free.
 enum class ShareWith {
   nobody,
-  same_allocation,
-  same_user,  // unless waiters need them
-  workers,    // the user's too, and as a last resort even those that waiters need
+  same_job,  // its allocation, or else its process group
+  same_user,
   anyone,
 };
 
@@ -54,7 +53,7 @@ struct LeaseRequest {
   uint32_t share = kWholeGpu;  // of each
   uint64_t min_free = 0;
   uint64_t memory = 0;  // --memory, from which the share follows on each GPU
-  // It takes no GPU that others' work without a lease has more than half filled.
+  // It takes no GPU on which work without a lease computes, or has over a tenth of the memory.
   bool waits_for_unleased_work = false;
 
   // From where.
@@ -75,7 +74,7 @@ struct LeaseRequest {
 
   // Who asks, and how to look at the GPUs. src/bind adds these.
   lease::Details details = {};
-  int parent_of_worker = 0;  // for a process that may be a worker: it has no rank, and leases at cuInit
+  string_view core_library = {};  // as in Vendor
   WaitListener* listener = nullptr;
   const Monitor* monitor = nullptr;
   Links links = {};  // by position in the pool
@@ -88,6 +87,8 @@ struct LeaseRequest {
   // A second reservation, or a second id from gpu_lock, is expected to be another GPU.
   bool uses_reservations() const { return kind != lease::Kind::reservation && !details.keeps_numbering; }
   bool is_sublease() const { return kind == lease::Kind::sublease; }
+  // It takes a part of a GPU, and nothing keeps it to that part of the memory.
+  bool is_unlimited_share() const { return memory == 0 && share < kWholeGpu; }
   // The request that it tries first.
   LeaseRequest from_holds() const;
   // `details`, with what it asks for, as its files have them.

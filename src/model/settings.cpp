@@ -70,7 +70,7 @@ constexpr Keyword kMaps[] = {{"block", Map::block}, {"cyclic", Map::cyclic}, {"c
 constexpr Keyword kViews[] = {{"only", View::only}, {"rank", View::rank}, {"first", View::first}};
 constexpr Keyword kStrays[] = {{"warn", Stray::warn}, {"deny", Stray::deny}, {"allow", Stray::allow}};
 constexpr Keyword kUnranked[] = {{"lease", Unranked::lease},
-                                 {"share", Unranked::share},
+                                 {"share", Unranked::lease},
                                  {"keep", Unranked::keep},
                                  {"spread", Unranked::spread}};
 constexpr Keyword kSwitch[] = {{"0", 0}, {"1", 1}};
@@ -211,10 +211,10 @@ constexpr SettingSpec kSpecs[] = {
      .flag = "--unranked",
      .placeholder = "ACTION",
      .keywords = kUnranked,
-     .accepts = "lease, share, keep or spread",
-     .help =
-         "What a process with no rank does: lease a GPU (the default), also share the user's own on a full "
-         "node, or keep all that it sees. spread gives each worker of a pool the job's least used GPU"},
+     .accepts = "lease, keep or spread",
+     .help = "What a process with no rank does: lease a GPU (the default, also spelled share), or keep all "
+             "that it "
+             "sees. spread gives each worker inside a lease the job's least used GPU"},
     {.setting = Setting::exempt,
      .variable = "GPUSHIM_EXEMPT",
      .flag = "--exempt",

@@ -38,7 +38,7 @@ enum class Policy { automatic, rank, lock, off };
 enum class Map { block, cyclic, closest, list };
 enum class View { only, first, rank };
 enum class Stray { warn, deny, allow };
-enum class Unranked { lease, share, keep, spread };
+enum class Unranked { lease, keep, spread };
 enum class Nearness { none, closest };
 enum class LogLevel { error, warn, info, debug };
 // The values of --gpus that are no number.

@@ -1,6 +1,8 @@
-// What gpushim knows of a maker of GPUs. Each is one row of known/vendors/table.cpp. Other code asks a row's fields and functions, and names no vendor's variable or library.
+// What gpushim knows of a maker of GPUs. Each is one row of known/vendors/table.cpp. Other code asks a row's
+// fields and functions, and names no vendor's variable or library.
 //
-// What needs system calls is in the layers above: node/vendor_readers.h has a vendor's discovery and its monitor, and a folder of src/interpose has its hooks.
+// What needs system calls is in the layers above: node/vendor_readers.h has a vendor's discovery and its
+// monitor, and a folder of src/interpose has its hooks.
 #pragma once
 
 #include "model/pool.h"
@@ -49,6 +51,8 @@ struct Vendor {
   string_view services;          // programs that serve the whole node; a name may end in *
   string_view profilers;         // programs that start the driver only to list the GPUs
   string_view driver_libraries;  // how the file names begin of the libraries that read the list
+
+  string_view core_library;  // how the file name begins of the one that every process on a GPU has loaded
 
   // The grammar of a list.
   bool (*holds_numbers)(string_view list);

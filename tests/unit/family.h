@@ -26,6 +26,7 @@ struct Member {
   bool by_run = false;
   Purpose purpose = Purpose::bind;
   bool is_ambient = false;
+  bool has_outer_job_ended = false;
 };
 
 // A line of processes on one node, each started by the one before. A process at cuInit starts the driver.
@@ -104,6 +105,7 @@ class Family final : private Process {
             .is_ambient = process.is_ambient,
             .has_bound = rounds > 1,
             .sizes_job = process.stage == Stage::exec && process.by_run,
+            .has_outer_job_ended = process.has_outer_job_ended,
             .saved = environment[kAssignmentVariable],
             .host = arena_.concat(process.host),
             .fresh_id = ++last_id_,

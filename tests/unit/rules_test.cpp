@@ -47,6 +47,8 @@ std::vector<RuleCase> rule_cases() {
       {"lock within Ray's choice", {{ray + list + "2,3 GPUSHIM_POLICY=lock"}}, assigned, "2"},
       {"Ray's choice", {{ray + list + "2,3 GPUSHIM_DEVICES=0"}}, assigned, "2,3"},
 
+      {"run after its outer job", {lease_of_two, {.variables = "-GPUSHIM_GPUS GPUSHIM_DEVICES=3", .stage = Stage::exec, .by_run = true, .has_outer_job_ended = true}}, assigned, "3"},
+      {"run after its outer job, with a list of its own", {lease_of_two, {.variables = "-GPUSHIM_GPUS -GPUSHIM_DEVICES " + list + "0", .stage = Stage::exec, .by_run = true, .has_outer_job_ended = true}}, assigned, "0"},
       {"GPUs hidden", {{mpi(1, 4) + list + "-1"}}, left_alone, "-1"},
       {"bad rank", {{"LOCAL_RANK=two"}}, refused, "unset", "bad-rank"},
       {"lease on another node", {lease_of_two, {mpi(0, 2), Stage::init, "./sim", "node2"}}, refused, "1,2", "lease-on-other-node"},

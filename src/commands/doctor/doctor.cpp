@@ -29,7 +29,7 @@ namespace {
   setenv("GPUSHIM_POLICY", "off", 1);    // or a preloaded library would take a lease
   unsetenv(kAssignmentVariable.data());  // or the policy would give a rank its pool back
   Nvml nvml(arena());
-  if (&vendor != &amd::kVendor) nvml.open();
+  if (&vendor != &amd::kVendor) nvml.open(observe_self().root());
   const std::vector<uint8_t> bytes =
       nlohmann::json::to_cbor({{"driver", ask_driver(vendor)}, {"nvml", nvml.status()}});
   _exit(write(output, bytes.data(), bytes.size()) < 0 ? 1 : 0);

@@ -56,8 +56,7 @@ std::vector<int> find_family(const std::function<bool(int pid)>& is_root) {
 
 // A holder has the file mapped, or else a descriptor with the lock on it.
 bool holds_lease(int pid, const struct stat& file) {
-  if (has_part(read_whole_file(fmt::format("/proc/{}/maps", pid)),
-               fmt::format(" {:02x}:{:02x} {} ", major(file.st_dev), minor(file.st_dev), file.st_ino)))
+  if (has_mapped(pid, fmt::format(" {:02x}:{:02x} {} ", major(file.st_dev), minor(file.st_dev), file.st_ino)))
     return true;
   return std::ranges::any_of(numbered_entries(fmt::format("/proc/{}/fd", pid)), [&](int fd) {
     struct stat opened {};

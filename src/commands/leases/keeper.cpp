@@ -75,7 +75,9 @@ class Hold::KeepersLeases final : public PreviewedLeases, private WaitListener {
     if (!hold_duration.duration) request.listener = this;
     request.details.pid = hold_duration.pid;
     request.details.keeps_numbering = hold_duration.keeps_numbering;
-    request.details.command = arena.concat(command_of(hold_duration.pid));
+    request.details.started = process_status(hold_duration.pid).start_time;
+    request.details.words = 0;
+    request.details.command = lease::public_name_of(arena.concat(command_of(hold_duration.pid)));
     if (hold_duration.duration && *hold_duration.duration != kForever)
       request.details.until = sys::unix_time() + *hold_duration.duration / sys::kSecond;
     hold_.details_ = request.stored_details();

@@ -1,12 +1,14 @@
 #include "commands/leases/occupancy.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include <unistd.h>
 #include "commands/common/output.h"
 #include "commands/common/people.h"
+#include "lease/attempt.h"
 #include "lease/claims/obstacles.h"
 #include "lease/memory_use.h"
 #include "lease/queue/line.h"
@@ -68,11 +70,27 @@ void mark_idle(GpuReport& report, std::optional<Span<int>> busy) {
         is_known && !contains(computing, process.pid) && age_of_process(process.pid) >= kIdleAfterSeconds;
 }
 
-// A process's notebook can be read only by its owner and root. A lease that a kernel took names it to all.
+bool is_still_running(const lease::Details& details) {
+  return details.started != 0 && details.pid_namespace == pid_namespace() &&
+         process_status(details.pid).start_time == details.started;
+}
+
+// The files have only the program's name. The rest is what `ps` would show this user now, without the
+// `gpushim run` that stands in front of a waiter's command.
+string_view live_command(Arena& arena, const lease::Details& details) {
+  const std::vector<std::string> words = is_still_running(details) ? arguments_of(details.pid) : Words();
+  auto first = words.end() - std::clamp(details.words, 0, count_of(words));
+  if (first == words.end() || lease::public_name_of(*first) != details.command) first = words.begin();
+  const std::string command = fmt::format("{}", fmt::join(first, words.end(), " "));
+  return words.empty() ? details.command : arena.concat(head(trim(command), lease::kLongestDetails));
+}
+
+// A process's notebook can be read only by its owner and root.
 void name_notebooks(GpuReport& report) {
   for (ProcessReport& process : report.processes) process.notebook = notebook_of(process.pid);
   for (LeaseReport& lease : report.leases) {
-    lease.notebook = lease.details.notebook;
+    lease.notebook =
+        is_still_running(lease.details) ? notebook_of(lease.details.pid) : lease.details.notebook;
     for (const ProcessReport& process : report.processes) {
       if (lease.notebook.empty() && !process.notebook.empty() && is_under(lease, process.pid))
         lease.notebook = process.notebook;
@@ -82,7 +100,7 @@ void name_notebooks(GpuReport& report) {
 
 int64_t seconds_since(int64_t time) { return std::max<int64_t>(0, sys::unix_time() - time / sys::kSecond); }
 
-std::vector<LeaseReport> list_leases(const lease::Ledger& ledger, const GpuReport& report) {
+std::vector<LeaseReport> list_leases(Arena& arena, const lease::Ledger& ledger, const GpuReport& report) {
   std::vector<LeaseReport> leases;
   for (const lease::Entry& entry : ledger) {
     if (!entry.claim.covers(report.gpu->uuid) || entry.claim.kind == lease::Kind::released) continue;
@@ -93,6 +111,7 @@ std::vector<LeaseReport> list_leases(const lease::Ledger& ledger, const GpuRepor
     lease.owner = entry.owner;
     lease.uid = lease::plain_uid(entry.owner);
     lease.details = ledger.details_of(entry);
+    lease.details.command = live_command(arena, lease.details);
     lease.user = name_of_owner(entry.owner, lease.details);
     if (report.load.known) lease.memory_used = lease::memory_used_by(lease.details, report.load);
     // The least share only counts a worker that was spread.
@@ -122,6 +141,19 @@ std::vector<ProcessReport> list_processes(const GpuReport& report) {
         {process.pid, uid ? user_name(*uid) : "", command_of(process.pid), process.memory, leased});
   }
   return processes;
+}
+
+void mark_kept(Occupancy& occupancy, Span<Promise> promises) {
+  for (int position = 0; position < count_of(occupancy.gpus); ++position) {
+    GpuReport& report = occupancy.gpus[position];
+    const auto promise =
+        std::ranges::find_if(promises, [&](const Promise& one) { return contains(one.gpus, position); });
+    if (promise == promises.end() || !report.leases.empty()) continue;
+    for (const WaiterReport& waiter : occupancy.queue) {
+      if (lease::id_of(waiter.ticket) == promise->waiter)
+        report.kept_for = {waiter.user, shown_id(promise->waiter, waiter.details)};
+    }
+  }
 }
 
 using WaitersByTicket = std::map<std::string, WaiterReport>;
@@ -182,7 +214,7 @@ Occupancy read_occupancy(Arena& arena, const OwnPool& own) {
   Occupancy occupancy;
   for (const PoolEntry& entry : own.facts.pool.entries) {
     GpuReport report{entry.gpu, own.node.monitor().load(arena, *entry.gpu), {}, {}, {}};
-    report.leases = list_leases(ledger, report);
+    report.leases = list_leases(arena, ledger, report);
     for (const LeaseReport& lease : report.leases) {
       if (report.shares_by_user.contains(lease.user)) continue;
       report.shares_by_user[lease.user] = ledger.held_by(lease.owner, entry.gpu->uuid);
@@ -194,10 +226,13 @@ Occupancy read_occupancy(Arena& arena, const OwnPool& own) {
   }
   for (const Gpu& gpu : own.facts.machine.unusable) {
     GpuReport report{&gpu, {}, {}, {}, {}};
-    if (!gpu.uuid.empty()) report.leases = list_leases(ledger, report);
+    if (!gpu.uuid.empty()) report.leases = list_leases(arena, ledger, report);
     occupancy.unusable.push_back(report);
   }
   occupancy.queue = list_queue(arena, directory, own.facts.pool.entries);
+  for (WaiterReport& waiter : occupancy.queue) waiter.details.command = live_command(arena, waiter.details);
+  mark_kept(occupancy,
+            lease::read_promises(arena, directory, {.pool = own.facts.pool.entries}, ledger, {}, nullptr));
   return occupancy;
 }
 

@@ -34,12 +34,19 @@ struct ProcessReport {
   std::string notebook = {};
 };
 
+// The waiter for which an idle GPU is kept.
+struct KeptFor {
+  std::string user;
+  std::string id;
+};
+
 struct GpuReport {
   const Gpu* gpu;
   GpuLoad load;
   std::vector<LeaseReport> leases;
   std::vector<ProcessReport> processes;
   std::map<std::string, uint64_t> shares_by_user;  // in the units of kWholeGpu
+  std::optional<KeptFor> kept_for = {};
 };
 
 struct WaiterReport {

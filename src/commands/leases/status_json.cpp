@@ -32,7 +32,7 @@ Json to_json(const GpuReport& report) {
     processes.push_back({{"pid", pid_or_null(process.pid)},
                          {"user", text_or_null(process.user)},
                          {"command", text_or_null(process.command)},
-                         {"memory_bytes", process.memory},
+                         {"memory_bytes", process.memory > 0 ? Json(process.memory) : Json()},
                          {"leased", process.leased},
                          {"idle", process.idle},
                          {"notebook", text_or_null(process.notebook)}});
@@ -44,6 +44,7 @@ Json to_json(const GpuReport& report) {
           {"memory_used_bytes", report.load.known ? Json(report.load.memory_used) : Json()},
           {"memory_total_bytes", report.load.known ? Json(report.load.memory_total) : Json()},
           {"utilization_percent", number_or_null(report.load.utilization)},
+          {"kept_for", report.kept_for ? Json(report.kept_for->id) : Json()},
           {"leases", leases},
           {"processes", processes}};
 }

@@ -117,13 +117,17 @@ std::vector<Row> occupants(const GpuReport& report, bool lists_all) {
   for (const ProcessReport& process : report.processes) {
     if (!process.leased)
       rows.push_back(
-          {{user_text(process.user), pid_text(process.pid), "-", short_size(process.memory), "-", "-"},
+          {{user_text(process.user), pid_text(process.pid), "-",
+            process.memory > 0 ? short_size(process.memory) : "-", "-", "-"},
            paint(Colour::red, "no lease") + ' ' + idle_mark(process.idle) + label_of(process.notebook),
            process.command});
   }
   if (rows.empty() && report.load.has_work())
     rows.push_back({{"?", "-", "-", short_size(report.load.unlisted_memory()), "-", "-"},
                     paint(Colour::red, "no lease") + " and not listed, as from a container"});
+  if (rows.empty() && report.kept_for)
+    rows.push_back({{user_text(report.kept_for->user), "-", "-", "-", "-", report.kept_for->id},
+                    paint(Colour::cyan, "kept for this waiter")});
   if (rows.empty()) rows.push_back({{paint(Colour::green, "free")}});
   return rows;
 }

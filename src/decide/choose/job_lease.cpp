@@ -37,9 +37,12 @@ Result<LeaseRequest> request_of_settings(Arena& arena, const Facts& facts) {
       .announces_wait = settings.logs(LogLevel::warn)};
   if (facts.plan.spreads && facts.plan.divides_lease()) return request;
   request.min_free = settings.get<uint64_t>(Setting::min_free);
-  request.waits_for_unleased_work =
-      request.wait > 0 && !settings.is_set(Setting::min_free) && settings.memory() == 0;
-  if (facts.context.purpose == Purpose::hold_one_gpu) return request;
+  const bool is_gpu_lock = facts.context.purpose == Purpose::hold_one_gpu;
+  // Its callers expect -1 at once.
+  if (is_gpu_lock && !settings.set_by_user(Setting::wait)) request.wait = 0;
+  request.waits_for_unleased_work = (request.wait > 0 || facts.context.sizes_job) &&
+                                    !settings.is_set(Setting::min_free) && settings.memory() == 0;
+  if (is_gpu_lock) return request;
   const Result<int> gpus = gpus_to_lease(arena, facts);
   if (!gpus) return gpus.error();
   request.gpus = *gpus;
@@ -97,12 +100,12 @@ struct JobLease {
     return without_lease(cause, consecutive_positions(arena, 0, request.gpus));
   }
 
+  // A user who says to wait means each process to have GPUs of its own.
   ShareWith whom_to_join() const {
-    if (!facts.plan.spreads && (!is_automatic() || asked.wait > 0)) return ShareWith::nobody;
+    const bool means_to_queue = asked.wait > 0 && settings().set_by_user(Setting::wait);
+    if (!facts.plan.spreads && (!is_automatic() || means_to_queue)) return ShareWith::nobody;
     if (scheduler_shares_gpus(facts.context)) return ShareWith::anyone;
-    if (facts.plan.spreads) return ShareWith::workers;
-    if (settings().unranked() == Unranked::share) return ShareWith::same_user;
-    return name_of_allocation(arena, facts.context).empty() ? ShareWith::nobody : ShareWith::same_allocation;
+    return facts.plan.spreads ? ShareWith::same_user : ShareWith::same_job;
   }
 
   // A worker's claim only counts it, so it is as small as a share can be, and any number of them fit.
@@ -144,7 +147,7 @@ struct JobLease {
     if (!is_automatic() || facts.plan.spreads || facts.plan.divides_lease() ||
         settings().is_set(Setting::gpus) || asked.share < kWholeGpu || asked.memory_needed() > 0)
       return false;
-    if (!holds.positions.empty()) return asked.wait == 0;
+    if (!holds.positions.empty()) return !settings().set_by_user(Setting::wait) || asked.wait == 0;
     return facts.pool.size() > 1 && !name_of_allocation(arena, context).empty() &&
            !scheduler_shares_gpus(context) &&
            (facts.plan.pool.list.text || !slurm::is_job_without_gpus(context.environment));
@@ -169,8 +172,8 @@ struct JobLease {
 
   Assignment with_note_on_missing_rank(Assignment assignment) const {
     if (!assignment.is_assigned() || !is_automatic() || facts.pool.size() == 1 ||
-        settings().set_by_user(Setting::gpus) || settings().set_by_user(Setting::unranked) ||
-        facts.plan.spreads || may_keep_all({}))
+        settings().set_by_user(Setting::gpus) || settings().is_set(Setting::unranked) || facts.plan.spreads ||
+        may_keep_all({}))
       return assignment;
     List<Diagnostic> warnings(arena, assignment.warnings);
     const bool is_notebook = facts.context.environment.has(kNotebookVariable);

@@ -50,6 +50,7 @@ void discard_saved(const Rule& rule, const Settings& settings, Inheritance& inhe
   if (rule.pool_from != PoolFrom::before_narrowing) return;
   inherited.list = inherited.saved.before;
   inherited.list_restored = true;
+  if (!inherited.saved.has_rank) return;
   // The rank is placed again, unless --rank-var now names another variable, or it has turned out to be a
   // copy.
   const Rank& rank = inherited.saved.rank;

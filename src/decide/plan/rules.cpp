@@ -60,7 +60,11 @@ int count_asked_for(S s) {
   return s.settings.set_by_user(Setting::gpus) ? std::max(s.settings.gpus(), 0) : 0;
 }
 
-bool asks_for_part_of_lease(S s) { return count_asked_for(s) > 0 && count_asked_for(s) < count_leased(s); }
+// Each `run` is a job, so it takes a sublease even if that is all of the lease.
+bool asks_for_part_of_lease(S s) {
+  if (s.context.sizes_job) return count_leased(s) > 0 && count_asked_for(s) <= count_leased(s);
+  return count_asked_for(s) > 0 && count_asked_for(s) < count_leased(s);
+}
 
 bool spreads_within_lease(S s) {
   return spreads_at_users_word(s) && count_leased(s) > 1 && !s.context.has_bound &&
@@ -169,6 +173,15 @@ constexpr Rule kFirstRules[] = {
 };
 
 constexpr Rule kRulesByInheritance[] = {
+    {.name = "run after its outer job",
+     .applies =
+         [](S s) { return s.context.has_outer_job_ended && s.inherited.list_is(ListState::unchanged); },
+     .action = Action::discard_saved,
+     .pool_from = PoolFrom::before_narrowing},
+    {.name = "run after its outer job, with a list of its own",
+     .applies = [](S s) { return s.context.has_outer_job_ended && s.inherited.is_valid(); },
+     .action = Action::discard_saved},
+
     // Lists and ranks that lead nowhere.
     {.name = "GPUs hidden",
      .applies = [](S s) { return hides_all_gpus(s.inherited.list.text); },

@@ -82,6 +82,8 @@ void* loader::symbol(void* library, const char* name) {
   return libc_dlsym()(library, name);
 }
 
+void loader::release_zero_pages() {}
+
 string_view loader::own_library(Arena& arena) {
   Dl_info self{};
   if (dladdr(&gpushim_dlsym_target, &self) == 0 || self.dli_fname == nullptr) return "";

@@ -15,13 +15,12 @@ struct Obstacle {
   bool has_one_lease = true;
 };
 
-string_view describe_blanket_lock(Arena& arena, int pid) {
-  TextBuilder text(arena);
-  text << "a lock on the lease directory itself";
-  if (const std::optional<uid_t> owner = owner_of(pid))
-    text << " (pid " << pid << ", " << process_status(pid).name << ", of " << describe_user(arena, *owner)
-         << ')';
-  return text;
+// Empty if the process is gone or hidden.
+string_view describe_pid(Arena& arena, int pid) {
+  const std::optional<uid_t> owner = owner_of(pid);
+  if (!owner) return "";
+  return arena.concat(" (pid ", pid, ", ", process_status(pid).name, ", of ", describe_user(arena, *owner),
+                      ')');
 }
 
 bool is_same_holder(const Entry* a, const Entry* b) {
@@ -41,8 +40,8 @@ const Entry* holder_of(const Uuid& gpu, const Ledger& ledger) {
 }
 
 string_view describe_shortage(Arena& arena, const LeaseRequest& request, const Availability& gpu) {
-  if (gpu.is_squatted(request))
-    return "more than half full of work that has no lease (--min-free SIZE overrides that)";
+  if (gpu.has_unleased_work())
+    return arena.concat("in use without a lease", describe_pid(arena, gpu.unleased_pid));
   if (!gpu.lacks_memory(request)) return "promised to an earlier waiter";
   return arena.concat("has ", gpu.memory_left(request) >> 20, " MiB free",
                       gpu.memory_promised > 0 ? " beyond its promises" : "");
@@ -69,7 +68,8 @@ Diagnostic describe_flood(Arena& arena, const Directory& directory, const Ledger
 string_view describe_holder(Arena& arena, const Ledger& ledger, const Entry& entry) {
   const Kind kind = entry.claim.kind;
   if (kind == Kind::nameless) return "a job whose lease file was deleted";
-  if (kind == Kind::blanket) return describe_blanket_lock(arena, entry.locker);
+  if (kind == Kind::blanket)
+    return arena.concat("a lock on the lease directory itself", describe_pid(arena, entry.locker));
   const Details holder = ledger.details_of(entry);
   TextBuilder text(arena);
   text << describe_user(arena, entry.owner, holder.user);
@@ -124,6 +124,8 @@ string_view describe_obstacles(Arena& arena, const LeaseRequest& request, Span<A
                  : describe_user(arena, obstacle.holder->owner, ledger.details_of(*obstacle.holder).user));
   }
   if (unnamed > 0) text << "; and " << unnamed << " more";
+  if (std::ranges::any_of(gpus, &Availability::has_unleased_work))
+    text << "; --min-free SIZE would share a GPU with such work";
   return text.empty() ? "others are claiming them just now" : text.view();
 }
 

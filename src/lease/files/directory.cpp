@@ -4,27 +4,34 @@
 
 #include "base/catalogue.h"
 #include "known/schedulers/allocation.h"
+#include "lease/files/locked_file.h"
 
 namespace gpushim::lease {
 
-long Directory::check_writable() const { return file ? sys::access(".", W_OK | X_OK, fd()) : fd(); }
+long Directory::check_writable() const {
+  if (!file) return fd();
+  return locks_reach_others(fd()) ? sys::access(".", W_OK | X_OK, fd()) : -ENOLCK;
+}
 
 Diagnostic Directory::describe_failure(Arena& arena, long error) const {
   return diagnose(arena, msg::kCannotStore, {path, describe_error(error)});
 }
 
+string_view public_name_of(string_view command) {
+  // A process may have put its whole command line into its first word.
+  return head(base_name(take_until(command, ' ')), 64);
+}
+
 Details describe_process(Arena& arena, const Context& context) {
-  TextBuilder command(arena);
-  for (const char* word : context.program.words) {
-    if (command.view().size() < kLongestDetails) command.separate(" ") << word;
-  }
+  const auto& words = context.program.words;
   return {.pid = context.pid,
           .pid_namespace = pid_namespace(),
+          .started = process_status(context.pid).start_time,
+          .words = count_of(words),
           .outer_uid = outer_uid(arena),
           .user = context.environment["USER"],
           .allocation = name_of_allocation(arena, context),
-          .notebook = base_name(context.environment[kNotebookVariable]),
-          .command = command};
+          .command = words.empty() ? "" : public_name_of(words[0])};
 }
 
 Span<Uuid> uuids_of(Arena& arena, Span<PoolEntry> entries) {

@@ -21,6 +21,8 @@ struct Directory {
   Diagnostic describe_failure(Arena& arena, long error) const;
 };
 
+// All that the files say of a command: the name of its program. Its arguments may be secret.
+string_view public_name_of(string_view command);
 // The details of the process in `context`.
 Details describe_process(Arena& arena, const Context& context);
 Span<Uuid> uuids_of(Arena& arena, Span<PoolEntry> entries);

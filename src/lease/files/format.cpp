@@ -58,18 +58,22 @@ Text<kLongestDetails> write_details(const Details& details) {
   for (const auto& [key, value] : {std::pair("min_free", details.min_free),
                                    {"memory", details.memory},
                                    {"hold", details.hold_tag},
-                                   {"time", details.seconds_allowed}}) {
+                                   {"time", details.seconds_allowed},
+                                   {"started", details.started},
+                                   {"words", details.words},
+                                   {"group", details.process_group},
+                                   {"backfilled", details.is_backfilled}}) {
     if (value != 0) text << '\n' << key << '=' << value;
   }
   if (details.outer_uid >= 0) text << "\nuid=" << details.outer_uid;
   for (auto [key, value] : {std::pair("user", details.user),
                             {"name", details.name},
                             {"allocation", details.allocation},
-                            {"job", details.job},
-                            {"notebook", details.notebook}}) {
+                            {"job", details.job}}) {
     if (!value.empty()) text << '\n' << key << '=' << head(take_until(value, '\n'), 64);
   }
-  return text << "\ncommand=" << details.command;
+  text << "\ncommand=" << details.command;
+  return text;
 }
 
 Details parse_details(string_view text) {
@@ -90,6 +94,10 @@ Details parse_details(string_view text) {
     if (key == "memory") details.memory = parse_number(value).value_or(0);
     if (key == "hold") details.hold_tag = parse_number(value).value_or(0);
     if (key == "time") details.seconds_allowed = parse_number(value).value_or(0) % INT32_MAX;
+    if (key == "started") details.started = parse_number(value).value_or(0);
+    if (key == "words") details.words = parse_int(value).value_or(0);
+    if (key == "group") details.process_group = parse_int(value).value_or(0);
+    if (key == "backfilled") details.is_backfilled = value == "1";
     if (key == "job") details.job = value;
     if (key == "notebook") details.notebook = value;
     if (key == "uid") details.outer_uid = parse_int(value).value_or(-1);

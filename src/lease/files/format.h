@@ -66,7 +66,6 @@ inline int64_t lock_start(const Uuid& uuid, uint64_t id) {
 }
 
 constexpr size_t kLongestDetails = 1024;
-// A long command is cut short.
 Text<kLongestDetails> write_details(const Details& details);
 // The result points into `text`.
 Details parse_details(string_view text);

@@ -1,6 +1,7 @@
 #include "lease/files/locked_file.h"
 
 #include <sys/file.h>
+#include <sys/statfs.h>
 
 #include "node/system/process.h"
 
@@ -32,6 +33,13 @@ struct flock find_lock(int fd, int64_t start, int64_t length) {
   return sys::call(SYS_fcntl, fd, kGetOfdLock, &lock) == 0 ? lock : range(F_UNLCK, 0, 0);
 }
 
+bool locks_reach_others(int fd) {
+  constexpr long k9p = 0x01021997;
+  struct statfs file_system {};
+  sys::call(SYS_fstatfs, fd, &file_system);
+  return file_system.f_type != k9p;
+}
+
 // A mapping holds the open file description.
 void pin(int fd) { sys::call(SYS_mmap, 0, 1, PROT_NONE, MAP_SHARED, fd, 0); }
 
@@ -54,7 +62,7 @@ ProbedFile::ProbedFile(int directory, const char* name)
   if (file_.get() == -EMFILE || file_.get() == -ENFILE || file_.get() == -ENOMEM) error_ = file_.get();
   if (!file_ || sys::stat(file_.get(), status_) != 0) return;
   // A write lock is a sweeper's.
-  alive_ = S_ISREG(status_.st_mode) && find_lock(file_.get()).l_type == F_RDLCK;
+  alive_ = S_ISREG(status_.st_mode) && (find_lock(fd()).l_type == F_RDLCK || !locks_reach_others(fd()));
 }
 
 Details ProbedFile::details(Arena& arena) const {
@@ -85,7 +93,8 @@ bool ProbedFile::sweep() const {
 
 Draft::Draft(int directory, string_view content) : directory_(directory), name_(kDraftPrefix) {
   name_.hex(sys::random_id(), 16);
-  file_ = sys::open(name_.c_str(), O_RDWR | O_CREAT | O_EXCL, directory, 0644);
+  file_ = locks_reach_others(directory) ? sys::open(name_.c_str(), O_RDWR | O_CREAT | O_EXCL, directory, 0644)
+                                        : sys::Fd(-ENOLCK);
   if (!file_) {
     error_ = file_.get();
     name_.clear();

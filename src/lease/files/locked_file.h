@@ -11,6 +11,10 @@ long set_lock(int fd, short type, int64_t start = 0, int64_t length = 0);
 // A lock of another open file description on that range; its l_type is F_UNLCK when there is none.
 struct flock find_lock(int fd, int64_t start = 0, int64_t length = 0);
 
+// False for a file on 9P, through which gVisor and virtual machines see a directory of their host. Locks stay
+// on the side that took them there, so a file without a lock may well be alive.
+bool locks_reach_others(int fd);
+
 // Keeps a file open, and so locked, until exec or exit, even if the program closes every descriptor.
 void pin(int fd);
 

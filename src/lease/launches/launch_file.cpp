@@ -5,9 +5,10 @@
 namespace gpushim::lease {
 
 bool LaunchFile::open(const Directory& directory, const FileName& name, int mode) {
-  file_ = directory.file ? sys::open(name.c_str(), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK,
-                                     directory.fd(), mode)
-                         : sys::Fd(directory.fd());
+  const long error = directory.check_writable();
+  file_ = error == 0 ? sys::open(name.c_str(), O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK,
+                                 directory.fd(), mode)
+                     : sys::Fd(error);
   struct stat status {};
   error_ = file_ ? sys::stat(fd(), status) : fd();
   if (error_ == 0 && (!S_ISREG(status.st_mode) || status.st_uid != sys::uid())) error_ = -EPERM;

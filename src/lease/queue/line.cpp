@@ -13,6 +13,9 @@ FileName name_of_line(const LeaseRequest& request) {
         << (request.details.keeps_numbering ? 1 : 0);
   asked << ' ' << request.memory << ' ' << (request.waits_for_unleased_work ? 1 : 0) << ' '
         << request.stored_details().hold_tag;
+  // A job with a shorter limit may be backfilled, and a worker may join its own job, so either may pass
+  // others.
+  asked << ' ' << request.details.seconds_allowed << ' ' << request.details.process_group;
   uint64_t key = hash_text(asked);
   for (const PoolEntry& entry : request.pool) key = hash_text(entry.gpu->uuid, key);
   return (FileName(kLinePrefix) << sys::uid() << '.').hex(key, 16);

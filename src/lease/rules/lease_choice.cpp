@@ -8,14 +8,16 @@
 namespace gpushim {
 namespace {
 
-// Lower is better: the user's own reservation, then one that no launch has chosen, then the fullest GPU that
-// has room, so that whole ones stay free, and last those that someone uses without a lease, by load. Among
-// equals, the fastest.
-std::array<int64_t, 7> cost(const Availability& gpu) {
+// Lower is better. Last come GPUs that someone uses without a lease, by load. Before that it is the user's
+// own reservation, then one that is kept for no waiter and that no launch has chosen. Parts of GPUs go on the
+// fullest that has room, so that whole ones stay free, unless they `spread`. Among equals, the fastest.
+std::array<int64_t, 9> cost(const Availability& gpu, bool spreads) {
   const bool busy = gpu.used_without_lease();
   return {busy ? 1 : 0,
           gpu.reserved ? 0 : 1,
+          gpu.is_backfill ? 1 : 0,
           gpu.is_chosen_by_launch ? 1 : 0,
+          gpu.has_neighbours == spreads ? 1 : 0,
           -static_cast<int64_t>(gpu.leased),
           busy ? static_cast<int64_t>(gpu.load.memory_used) : 0,
           busy ? gpu.load.utilization : 0,
@@ -46,9 +48,7 @@ Span<int> ascending(const List<int>& positions) {
 
 // A card of 40 GB is meant to hold four jobs of 10, although its driver keeps a little.
 uint64_t Availability::memory_left(const LeaseRequest& request) const {
-  const uint64_t unlisted = load.unlisted_memory();
-  const bool is_drivers = request.memory > request.min_free && unlisted <= kMostMemoryOfIdleGpu;
-  const uint64_t free = load.memory_free + (is_drivers ? unlisted : 0);
+  const uint64_t free = load.memory_free + (request.memory > request.min_free ? memory_of_system : 0);
   return free - std::min(free, memory_promised);
 }
 
@@ -61,7 +61,11 @@ Span<int> choose_gpus(Arena& arena, const LeaseRequest& request, Span<Availabili
     if (gpus[position].fits(request)) candidates.push(position);
     if (gpus[position].leased == 0) free.push(position);
   }
-  const auto cost_of = [&](int position) { return cost(gpus[position]); };
+  const auto is_idle = [&](int position) {
+    return !gpus[position].has_neighbours && !gpus[position].used_without_lease();
+  };
+  const bool spreads = request.memory > 0 && std::ranges::count_if(candidates, is_idle) > request.gpus;
+  const auto cost_of = [&](int position) { return cost(gpus[position], spreads); };
   const List<int> cheapest = take_cheapest(arena, request.gpus, candidates, cost_of);
   if (cheapest.empty()) return {};
   const auto last_cost = cost_of(cheapest[cheapest.size() - 1]);

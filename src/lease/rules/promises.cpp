@@ -36,8 +36,9 @@ struct Rules {
 }  // namespace
 
 Span<Promise> find_promises(Arena& arena, const Requester& requester, Span<QueuedRequest> ahead,
-                            Span<KeptGpu> kept) {
+                            Span<KeptGpu> kept, Span<RunningClaim> running) {
   const Rules rules{requester, kept};
+  Forecast forecast(arena, running);
   List<Promise> promises(arena);
   // A script doesn't keep GPUs for a waiter that holds block. If they are its own, that would deadlock at
   // once, and otherwise as soon as the other script did the same. The same goes for anyone else who wants
@@ -58,12 +59,17 @@ Span<Promise> find_promises(Arena& arena, const Requester& requester, Span<Queue
       exempt.append(usable);
       continue;
     }
+    const uint64_t starts_in = forecast.add_waiter({.gpus = usable,
+                                                    .needed = count_of(usable) - spare,
+                                                    .takes_whole_gpus = request.share == kWholeGpu,
+                                                    .is_inside_hold = request.hold_tag != 0,
+                                                    .seconds_allowed = request.seconds_allowed});
     const auto is_askers_alone = [&](int gpu) {
       return requester.uses_reservations && request.user != requester.user &&
              rules.is_reserved_for(requester.user, gpu);
     };
     usable.resize(std::remove_if(usable.begin(), usable.end(), is_askers_alone) - usable.begin());
-    promises.push({usable, std::max(request.gpus, 1)});
+    promises.push({usable, std::max(request.gpus, 1), request.id, starts_in});
   }
   for (Promise& promise : promises) {
     List<int> left(arena);

@@ -2,9 +2,11 @@
 //
 // A waiter keeps every GPU that it could use, even while that stands idle, or a large request would never be
 // served. But nothing is kept for a waiter that could not start if all running jobs ended, and what is held
-// or reserved for someone is kept only for waiters who may use it too.
+// or reserved for someone is kept only for waiters who may use it too. A job with a time limit may use a kept
+// GPU meanwhile; see backfill.h.
 #pragma once
 
+#include "lease/rules/backfill.h"
 #include "lease/rules/lease_choice.h"
 
 namespace gpushim {
@@ -35,16 +37,23 @@ struct QueuedRequest {
   int gpus = 1;  // 0 if a full file system has lost the number
   uint32_t share = kWholeGpu;
   Span<int> wanted = {};
-  int wanted_elsewhere = 0;  // GPUs that have no number
+  int wanted_elsewhere = 0;      // GPUs that have no number
+  uint64_t seconds_allowed = 0;  // 0 for no limit
+  uint64_t id = 0;
 };
 
 struct Promise {
   Span<int> gpus;
-  int needed;  // of those
+  int needed;              // of those
+  uint64_t waiter = 0;     // its id
+  uint64_t starts_in = 0;  // seconds until it could start, at the earliest
+
+  // Whether a job with this limit would have ended by then.
+  bool admits(uint64_t seconds_allowed) const { return seconds_allowed > 0 && seconds_allowed <= starts_in; }
 };
 
 Span<Promise> find_promises(Arena& arena, const Requester& requester, Span<QueuedRequest> ahead,
-                            Span<KeptGpu> kept);
+                            Span<KeptGpu> kept, Span<RunningClaim> running = {});
 
 // The GPUs that a user's further processes must not join, so that they come free for the waiters. Those are
 // no more than the waiters need, and none whose lease is still there: that would hold the waiters up anyway.

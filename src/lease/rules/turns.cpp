@@ -23,10 +23,12 @@ Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own) {
     if (earlier >= 0) priority = std::max(priority, priorities[earlier]);
     priorities.push(priority);
   }
+  const auto place_of = [&](int i) { return std::pair(priorities[i], i); };
   List<int> ahead(arena);
   for (int i = 0; i < count_of(priorities) && own < count_of(priorities); ++i) {
-    if (priorities[i] < priorities[own] || (priorities[i] == priorities[own] && i < own)) ahead.push(i);
+    if (own < 0 || place_of(i) < place_of(own)) ahead.push(i);
   }
+  std::ranges::sort(ahead, {}, place_of);
   return ahead;
 }
 

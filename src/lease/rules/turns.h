@@ -20,7 +20,8 @@ struct Waiter {
   bool is_overdue = false;  // it wants several GPUs, and has been passed once
 };
 
-// The indexes of those who go before waiters[own]. `waiters` is in order of arrival.
+// The indexes of those who go before waiters[own], in the order in which they go; all if `own` is negative.
+// `waiters` is in order of arrival.
 //
 // Each user's waiters stay in order. Between users, whoever holds the fewest GPUs goes first, and then
 // whoever has been due longest. An overdue waiter counts as holding none, or smaller requests could pass it

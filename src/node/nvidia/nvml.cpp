@@ -71,7 +71,8 @@ BusId bus_id_in(const nvmlPciInfo_t& pci) {
   return ((BusId().hex(pci.domain, 4) << ':').hex(pci.bus, 2) << ':').hex(pci.device, 2) << ".0";
 }
 
-Span<GpuProcess> list_processes(Arena& arena, ProcessLister* list, nvmlDevice_t device) {
+// Nothing if the driver keeps no such list.
+std::optional<Span<GpuProcess>> ask_for_processes(Arena& arena, ProcessLister* list, nvmlDevice_t device) {
   if (list == nullptr) return {};
   // Most GPUs that are asked about are idle, so the first call only counts.
   unsigned count = 0;
@@ -82,6 +83,7 @@ Span<GpuProcess> list_processes(Arena& arena, ProcessLister* list, nvmlDevice_t 
     count = found.size();
     result = list(device, &count, found.begin());
   }
+  if (result != NVML_SUCCESS && result != NVML_ERROR_INSUFFICIENT_SIZE) return {};
   List<GpuProcess> processes(arena);
   if (result == NVML_ERROR_INSUFFICIENT_SIZE) processes.push({0, 0});  // too many to list, so not idle
   for (unsigned i = 0; result == NVML_SUCCESS && i < count; ++i) {
@@ -90,6 +92,10 @@ Span<GpuProcess> list_processes(Arena& arena, ProcessLister* list, nvmlDevice_t 
     processes.push({static_cast<int>(found[i].pid), has_memory ? found[i].usedGpuMemory : 0});
   }
   return processes;
+}
+
+Span<GpuProcess> list_processes(Arena& arena, ProcessLister* list, nvmlDevice_t device) {
+  return ask_for_processes(arena, list, device).value_or(Span<GpuProcess>());
 }
 
 const Gpu* find_card(Span<Gpu> gpus, const Gpu& card) {
@@ -111,8 +117,9 @@ bool is_desktop(int pid) {
 
 }  // namespace
 
-bool Nvml::open() {
+bool Nvml::open(string_view root) {
   if (std::exchange(tried_, true)) return status_ == NVML_SUCCESS;
+  root_ = arena_.concat(root);
   void* library = loader::open("libnvidia-ml.so.1");
   Api* const functions = arena_.keep([] { return Api(); });
   if (library == nullptr || functions == nullptr) return false;
@@ -263,6 +270,19 @@ bool Nvml::is_usable(const Gpu& gpu) const {
   return device != nullptr && !is_in_mig_mode(device);
 }
 
+void Nvml::allow_for_system(Arena& arena, const Gpu& gpu, GpuLoad& load) const {
+  if (load.memory_used <= kMostMemoryOfIdleGpu) return;
+  const auto exists = [](string_view path) { return sys::access(path.data(), F_OK) == 0; };
+  // Under WSL2 nothing tells Windows's desktop from work, so only a card that is over half full counts as
+  // used.
+  if (exists(arena.concat(root_, "/dev/dxg"))) {
+    load.has_process_list = false;
+    load.most_kept_by_system = std::max(load.most_kept_by_system, load.memory_total / 2);
+  }
+  load.is_numa_node = exists(arena.concat(root_, "/proc/driver/nvidia/gpus/", gpu.bus_id, "/numa_status"));
+  if (load.is_numa_node) load.most_kept_by_system = load.memory_total;
+}
+
 GpuLoad Nvml::load(Arena& arena, const Gpu& gpu) const {
   GpuLoad load;
   nvmlDevice_t device = handle_of(gpu);
@@ -275,7 +295,10 @@ GpuLoad Nvml::load(Arena& arena, const Gpu& gpu) const {
   load.memory_total = memory.total;
   if (ask(api().utilization, device, &utilization)) load.utilization = static_cast<int>(utilization.gpu);
 
-  const Span<GpuProcess> computing = list_processes(arena, api().compute_processes, device);
+  const std::optional<Span<GpuProcess>> listed = ask_for_processes(arena, api().compute_processes, device);
+  const Span<GpuProcess> computing = listed.value_or(Span<GpuProcess>());
+  load.has_process_list = listed.has_value();
+  allow_for_system(arena, gpu, load);
   List<GpuProcess> workers(arena);
   bool has_mps = false;
   for (const GpuProcess& process : computing) {

@@ -16,7 +16,8 @@ class Nvml final : public Monitor {
   Nvml& operator=(const Nvml&) = delete;
 
   // Tries once. It takes as long as starting CUDA does, because it opens every GPU.
-  bool open();
+  // `root` is as in Context.
+  bool open(string_view root);
   void close();
   // nvmlInit's result; -1 when there is no library.
   int status() const { return status_; }
@@ -46,11 +47,13 @@ class Nvml final : public Monitor {
   Gpu describe_card(nvmlDevice_st* card) const;
   bool is_in_mig_mode(nvmlDevice_st* card) const;
   void add_mig_instances(nvmlDevice_st* card, const Gpu& parent, List<Gpu>& gpus) const;
+  void allow_for_system(Arena& arena, const Gpu& gpu, GpuLoad& load) const;
   const Api& api() const { return *api_; }
 
   Arena& arena_;
   const Api* api_ = nullptr;
   mutable List<Handle> handles_;  // because NVML takes milliseconds each time that it is asked for one
+  string_view root_;
   bool tried_ = false;
   int status_ = -1;
 };

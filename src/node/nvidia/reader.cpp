@@ -70,7 +70,7 @@ void consult_driver(Arena& arena, const Context& context, const Needs& needs, Nv
   const bool lacks_facts =
       !machine.listed || ((needs.identity || machine.renumbers(needs.pci_order)) && !machine.identified());
   const bool must_survey = needs.survey || lacks_facts || machine.has_fault(GpuFault::dead);
-  if (must_survey || needs.load) nvml.open();
+  if (must_survey || needs.load) nvml.open(context.root());
   // Once NVML has started, its count costs nothing, and shows whether a card is dead.
   if (must_survey || (needs.load && nvml.count() < count_of(machine.gpus))) nvml.list_gpus(arena, machine);
   machine.may_hide_partitions = !shows_mig_instances(arena, context.root());

@@ -73,6 +73,27 @@ bool is_in_lineage(int pid, int descendant) {
   return false;
 }
 
+bool has_mapped(int pid, string_view text) {
+  // Given this much room, the kernel returns only whole lines.
+  constexpr size_t kRoom = 1 << 17;
+  sys::Scratch arena;
+  auto* lines = static_cast<char*>(arena.take(kRoom));
+  const sys::Fd maps = sys::open((Text<32>("/proc/") << pid << "/maps").c_str(), O_RDONLY);
+  for (long length = 0; (length = sys::call(SYS_read, maps.get(), lines, kRoom)) > 0;) {
+    if (has_part({lines, static_cast<size_t>(length)}, text)) return true;
+  }
+  return false;
+}
+
+bool runs_parents_program() {
+  const auto file_of = [](long pid) {
+    struct stat status {};
+    sys::call(SYS_newfstatat, AT_FDCWD, (Text<32>("/proc/") << pid << "/exe").c_str(), &status, 0);
+    return std::pair(status.st_dev, status.st_ino);
+  };
+  return file_of(sys::pid()) == file_of(sys::call(SYS_getppid));
+}
+
 uint64_t pid_namespace() {
   struct stat status {};
   sys::call(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &status, 0);

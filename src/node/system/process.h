@@ -42,6 +42,10 @@ Program program_of(Arena& arena, int pid, std::span<char> buffer);
 string_view environment_of(int pid, std::span<char> buffer);
 // Whether `pid` is `descendant` or one of its ancestors.
 bool is_in_lineage(int pid, int descendant);
+// Whether `text` is in a line of the process's list of mappings.
+bool has_mapped(int pid, string_view text);
+// Whether this process's parent runs the same file, as with the workers of a pool.
+bool runs_parents_program();
 // Identifies this process's PID namespace: a pid means nothing in another.
 uint64_t pid_namespace();
 // This process's user, as seen from outside its user namespace; -1 if it is nobody there.
