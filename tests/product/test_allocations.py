@@ -2,7 +2,7 @@
 
 import pytest
 from support.doctor import codes, finding, report
-from support.node import client_command, mpi_rank, own_lines, slurm_task
+from support.node import client_command, mpi_rank, slurm_task
 from support.paths import build
 
 LIST = "CUDA_VISIBLE_DEVICES"

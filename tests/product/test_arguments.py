@@ -105,7 +105,9 @@ def test_every_command_reads_a_settings_flag_alike(node, typed, setting, value):
 
 
 @pytest.mark.parametrize("command", ["exec", "run", "explain", "acquire", "cdi"])
-@pytest.mark.parametrize(("typed", "said"), [("--gpus", "--gpus needs a value"), ("--wait soon --", "'soon'"), ("-qx", "-qx")])
+@pytest.mark.parametrize(
+    ("typed", "said"), [("--gpus", "--gpus needs a value"), ("--wait soon --", "'soon'"), ("-qx", "-qx")]
+)
 def test_every_command_refuses_a_settings_flag_alike(node, command, typed, said):
     result = node.gpushim(command, *typed.split())
     assert result.returncode == 125 and said in result.stderr

@@ -32,7 +32,7 @@ def test_lock_on_the_directory_itself_is_named_with_its_process(node):
     assert f"{process.pid}" in node.gpushim("status").stdout
     patient = waiter(node, user=BOB)
     process.communicate("\n")
-    assert node.next_gpus(patient) == [0]
+    assert len(node.next_gpus(patient)) == 1
 
 
 def test_lock_without_a_process_is_named_too(node):

@@ -3,8 +3,7 @@
 import re
 
 import pytest
-
-from support.node import client_command, mpi_rank, own_lines, torchrun_worker, wait_until
+from support.node import client_command, mpi_rank, own_lines, wait_until
 from support.paths import PYTHON, build, compile_program, need
 
 INVALID_DEVICE, NOT_PERMITTED = 101, 800
@@ -157,8 +156,6 @@ def test_view_first_with_a_program_that_selects_by_rank(node):
     assert "--view rank" in line
 
 
-
-
 def test_spawned_ranks_get_gpus_of_their_own_or_a_line(node):
     spawner = compile_program(need("mpicc.openmpi"), "mpi_spawner.c", node.directory / "spawner")
     for ranks, gpus, lines in ((1, [0, 1], 0), (2, [0, 1, 2, 3], 0), (3, [0, 0, 1, 1, 2, 3], 1)):
@@ -176,12 +173,12 @@ def test_rank_that_asks_for_a_device_beyond_its_view_is_told_once(node):
     assert "has no device 1" in line and "--view rank" in line
 
 
-
-
 @pytest.mark.parametrize("env", [{}, {"GPUSHIM_MAP": "cyclic"}], ids=["crowded", "meant to share"])
 def test_a_pile_up_is_named_where_it_is(node, env):
     steps = ("init", "retain:0", "hold")
-    ranks = [node.start(build.program("client"), *steps, env=mpi_rank(n, 8) | RANK | env, preload=True) for n in range(8)]
+    ranks = [
+        node.start(build.program("client"), *steps, env=mpi_rank(n, 8) | RANK | env, preload=True) for n in range(8)
+    ]
     assert [node.next_gpus(rank) for rank in ranks] == [[0]] * 8
     (line,) = lines_at_end(ranks)
     assert re.search(r"ranks 0-[3-7] on .* all have a context on GPU 0", line) and "--view only" in line

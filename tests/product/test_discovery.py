@@ -68,7 +68,9 @@ def test_several_mig_instances_are_shown_where_the_driver_can(make_node, has_lis
     assert gpus_of_ranks(node, 2, env) == [100, 101]
     assert node.seen(node.gpushim(*lease_of_two, env=env)) == [[100, 101]]
     worker = (f"{name}={value}" for name, value in mpi_rank(1, 2).items())
-    assert node.seen(node.gpushim(*lease_of_two[:3], "env", "GPUSHIM_VIEW=rank", *worker,  *lease_of_two[3:], env=env)) == [[100, 101]]
+    assert node.seen(
+        node.gpushim(*lease_of_two[:3], "env", "GPUSHIM_VIEW=rank", *worker, *lease_of_two[3:], env=env)
+    ) == [[100, 101]]
 
 
 def test_mixed_models(make_node):

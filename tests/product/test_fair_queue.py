@@ -7,7 +7,6 @@ import time
 import pytest
 from support.leasing import ALICE, BOB, CAROL, go_on, job, queue, script, try_lease, waiter, with_other_users
 from support.node import read_line, wait_until
-from support.paths import SOURCE
 
 
 def test_a_waiter_looks_at_its_hold_again(make_node):
@@ -26,8 +25,7 @@ def test_a_waiter_looks_at_its_hold_again(make_node):
 @pytest.mark.parametrize("wanted", [1, 2])
 def test_joining_ones_own_gpus_starves_no_colleague(make_node, public_build, wanted):
     node = with_other_users(make_node("--gpus", 3), public_build)
-    env = {"GPUSHIM_CONFIG": node.directory / "lab.conf"}
-    env["GPUSHIM_CONFIG"].write_text((SOURCE / "packaging/config/lab.conf").read_text())
+    env = {"GPUSHIM_UNRANKED": "spread"}
 
     def start():
         process = node.start(node.build.program("client"), "init", "list", "hold", env=env, preload=True, user=ALICE)

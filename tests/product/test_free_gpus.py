@@ -1,7 +1,10 @@
 """A leased GPU is really free, big enough, and well connected to the lease's others."""
 
+import os
+import re
+
 import pytest
-from support.leasing import ALICE, BOB, SHOW, go_on, try_lease, waiter, with_other_users
+from support.leasing import ALICE, BOB, BUSY, SHOW, go_on, try_lease, waiter, with_other_users
 from support.node import own_lines, read_line, wait_until
 
 GIB = 1 << 30
@@ -19,34 +22,83 @@ def test_memory_counts_as_use_although_no_process_is_listed(make_node):
 
 
 @pytest.mark.parametrize("use", ["--busy", "--used"])
-def test_a_request_that_may_wait_does_not_start_beside_a_squatter(make_node, use):
-    node = make_node("--gpus", 1, use, "0:39000")
+def test_a_request_that_may_wait_does_not_start_beside_unleased_work(make_node, use):
+    node = make_node("--gpus", 1, use, "0:15000")
     sweep = [node.start("gpushim", "run", "--", *SHOW.split()) for _ in range(3)]
     for job in sweep:
         line = read_line(job.stderr)
-        assert "more than half" in line and "--min-free" in line
+        assert "GPU 0 in use without a lease" in line and "--min-free" in line
     wait_until(lambda: [entry["candidates"] for entry in node.status()["queue"][:2]] == [[], []])
     assert try_lease(node) == "0"
     assert [run(node, "--min-free", size).stdout for size in (0, "1G")] == ["0\n"] * 2
     assert [job.poll() for job in sweep] == [None] * 3
 
 
-def test_it_starts_once_the_squatter_has_left(make_node):
-    node = make_node("--gpus", 1, "--busy", "0:39000")
-    job = waiter(node)
+def waits(node, **options):
+    result = run(node, "--wait", 0.1, **options)
+    assert result.returncode in (0, BUSY), result.stderr
+    return result.returncode == BUSY
+
+
+def set_work(node, mib, load):
+    """Changes the one process that --busy has put on the node."""
     machine = node.root / "machine"
-    machine.write_text(machine.read_text().replace(" 39000 ", " 20000 "))
+    machine.write_text(re.sub(r"(?m)^(process \S+ \d+) \d+ \d+$", rf"\1 {mib} {load}", machine.read_text()))
+
+
+def test_it_waits_for_work_that_computes_or_has_over_a_tenth_of_the_memory(make_node):
+    node = make_node("--gpus", 1, "--busy", "0:500")
+    for mib, load, expected in ((500, 90, True), (4200, 0, True), (4000, 0, False), (500, 0, False)):
+        set_work(node, mib, load)
+        assert waits(node) == expected, (mib, load)
+    set_work(node, 39000, 90)
+    assert run(node, "--wait", 0).returncode == BUSY
+    job = waiter(node)
+    set_work(node, 100, 0)
     assert node.next_gpus(job) == [0]
 
 
-def test_a_desktop_or_the_users_own_process_is_no_reason_to_wait(node, make_node, public_build):
+def test_it_waits_whoever_the_work_is_but_not_for_a_desktop(node, make_node, public_build):
     with_other_users(node, public_build)
     (node.directory / "Xorg").symlink_to("/bin/cat")
     desktop, alices = node.start("./Xorg", user=BOB), node.start("cat", user=ALICE)
-    for process, waits in ((desktop, ()), (alices, (BOB,))):
+    for process in (desktop, alices):
         used = with_other_users(make_node("--gpus", 1, "--busy", f"0:30000:{process.pid}"), public_build)
-        for user in (ALICE, BOB):
-            assert run(used, "--wait", 0.1, user=user).returncode == (75 if user in waits else 0)
+        assert [waits(used, user=user) for user in (ALICE, BOB)] == [process is alices] * 2
+    assert f"(pid {alices.pid}, cat, of uid {ALICE})" in run(used, "--wait", 0, user=BOB).stderr
+
+
+def test_it_never_waits_for_an_ancestor(make_node):
+    assert not waits(make_node("--gpus", 1, "--busy", f"0:30000:{os.getpid()}"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--models t4 --used 0:1000", False),
+        ("--gpus 1 --used 0:9000", True),
+        ("--gpus 1 --wsl --used 0:9000", False),
+        ("--gpus 1 --wsl --used 0:30000", True),
+        ("--node gh200 --used 0:30000", False),
+        ("--node gh200 --used 0:30000 --busy 0:9000", True),
+    ],
+)
+def test_it_does_not_wait_for_what_the_system_keeps(make_node, flags, expected):
+    assert waits(make_node(*flags.split()), env={"GPUSHIM_DEVICES": 0}) == expected
+
+
+def test_memory_jobs_spread_while_one_gpu_stays_free(node):
+    assert [node.hold("--memory", "10G").gpus for _ in range(7)] == [[0], [1], [2], [0], [0], [0], [1]]
+
+
+def test_an_unlimited_share_and_another_users_memory_keep_apart(make_node, public_build):
+    node = with_other_users(make_node("--gpus", 2), public_build)
+    limited, unlimited = ("--memory", "10G"), ("--share", 0.25)
+    assert node.hold(*limited, user=ALICE).gpus == [0]
+    assert try_lease(node, *unlimited, user=ALICE) == try_lease(node, *limited, user=BOB) == "0"
+    assert node.hold(*unlimited, user=BOB).gpus == [1]
+    assert try_lease(node, *unlimited, "--devices", 0, user=BOB) is None
+    assert try_lease(node, *limited, "--devices", 1, user=ALICE) is None
 
 
 def test_promised_memory_counts(make_node):

@@ -110,3 +110,16 @@ def test_a_later_waiter_shows_how_long_it_has_waited(make_node):
         shown += os.read(screen, 1000)
     os.close(screen)
     os.close(terminal)
+
+
+def test_where_locks_do_not_reach_the_others_no_lease_is_taken_for_dead(node):
+    """As under gVisor: the host's lease shows no lock, and the directory is on 9P."""
+    need("strace")
+    node.gpushim("run", "true", check=True)
+    files = node.lease_files()
+    on_9p = ("strace", "-f", "-o", "/dev/null", "-e", "inject=fstatfs:poke_exit=@arg2=9719020100000000")
+    refused = node.run(*on_9p, "gpushim", "run", "true")
+    assert refused.returncode == 125 and "would not reach its other users" in refused.stderr
+    assert node.seen(node.run(*on_9p, "gpushim", "exec", "--", *client_command().split())) == [[1]]
+    assert node.lease_files() == files != []
+    assert node.client().gpus == [0], "elsewhere the file is dead"

@@ -37,7 +37,7 @@ def test_rank_var_is_believed_wherever_it_comes_from(node):
 def test_a_copy_in_local_rank_is_no_rank(node, task, copied_by, between):
     shutil.copy("/bin/dash", node.directory / "torchrun")
     workers = f"for i in 0 1 2 3; do TORCHELASTIC_RUN_ID=x LOCAL_RANK=$i LOCAL_WORLD_SIZE=4 {client_command()}; done"
-    env = {**task, "GPUSHIM_VIEW": "only",  "WORKERS": workers, "LOCAL_RANK": None if copied_by == "the script" else 0}
+    env = {**task, "GPUSHIM_VIEW": "only", "WORKERS": workers, "LOCAL_RANK": None if copied_by == "the script" else 0}
     result = node.run(
         "sh", "-c", f'export LOCAL_RANK=0; {between} ./torchrun -c "$WORKERS"; true', env=env, preload=True
     )

@@ -7,7 +7,6 @@ import shutil
 import signal
 
 import pytest
-from support.leasing import ALICE, BOB, CAROL, with_other_users
 from support.node import mpi_rank, own_lines, read_line, wait_until
 from support.paths import PYTHON, build
 
@@ -106,17 +105,6 @@ def test_inherited_integer_on_a_mixed_node_is_leased_as_the_driver_counts(make_n
 def test_with_no_list_the_fastest_free_card_is_taken(make_node):
     node = make_node("--models", "t4,h100,a100")
     assert [node.hold().gpus for _ in range(3)] == [[1], [2], [0]]
-
-
-def test_unranked_share_joins_only_the_users_own_gpus(make_node, public_build):
-    node = with_other_users(make_node("--gpus", "3"), public_build)
-    sharing = {"GPUSHIM_UNRANKED": "share"}
-    for user in (BOB, ALICE, ALICE):
-        node.hold(user=user)
-    assert "no GPU is free" in node.refusal(user=ALICE) and "no GPU is free" in node.refusal(env=sharing, user=CAROL)
-    client = (node.build.program("client"), "init", "list", "hold")
-    assert [node.next_gpus(node.start(*client, env=sharing, preload=True, user=ALICE)) for _ in range(2)] == [[1], [2]]
-    assert lease(node, env=sharing, user=ALICE).returncode == 75
 
 
 def test_mig_instance_is_a_device_of_its_own(make_node):

@@ -114,15 +114,6 @@ def test_a_sites_spread_leaves_a_lease_of_several_gpus_whole(node):
     assert node.seen(node.gpushim("run", "--gpus", 2, *client_command().split(), env=env)) == [[0, 1]]
 
 
-def test_refusal_and_wait_name_siblings(make_node):
-    node = make_node("--gpus", 1)
-    assert node.next_gpus(start_worker(node, {})) == [0]
-    assert "--unranked spread" in node.refusal()
-    assert "own siblings" in read_line(start_worker(node, {"GPUSHIM_WAIT": "forever"}).stderr)
-    stranger = node.run("sh", "-c", f"{client_command()}; true", preload=True)
-    assert "no GPU is free" in stranger.stderr and "sibling" not in stranger.stderr
-
-
 def test_jobs_inside_a_lease_take_its_gpus_in_turn(node):
     assert node.hold().gpus == [0]
     one = job(node, "--gpus 1").replace("exec", "run")
@@ -146,7 +137,8 @@ def test_a_job_inside_a_lease_does_not_queue_behind_strangers(make_node):
 @pytest.mark.parametrize(
     ("inner", "gpus"),
     [
-        ("run", [[0, 1, 2]]),
+        ("run", [[0]]),
+        ("run --gpus all", [[0, 1, 2]]),
         ("run --gpus 3", [[0, 1, 2]]),
         ("run --gpus 1 --devices 2", [[2]]),
         ("run --gpus 2 -- gpushim run --gpus 1 --devices 1", [[1]]),

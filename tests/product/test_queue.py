@@ -237,7 +237,8 @@ def test_request_for_several_gpus_is_passed_only_once(make_node, public_build):
 @pytest.mark.parametrize("closed", ["2>&-", "<&- >&- 2>&-"])
 @pytest.mark.parametrize("way", ["exec", "preload", "acquire"])
 def test_no_message_lands_in_a_lease_file_when_standard_error_is_closed(make_node, way, closed):
-    node = make_node("--gpus", "1", "--busy", "0:500")  # taking a busy GPU is worth a warning
+    node = make_node("--gpus", "1", "--busy", "0:500")
+    node.env["GPUSHIM_MIN_FREE"] = "1G"  # taking a busy GPU is worth a warning
     holder = node.hold()
     pause = "import ctypes, os, time; ctypes.CDLL('libcuda.so.1').cuInit(0); open('ready', 'w'); time.sleep(60)"
     command = {

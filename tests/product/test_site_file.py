@@ -5,7 +5,7 @@ import os
 
 import pytest
 from support.doctor import codes, finding
-from support.node import mpi_rank, slurm_task, torchrun_worker
+from support.node import mpi_rank, slurm_task
 from support.paths import build
 from support.tracing import traced_calls
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.node import mpi_rank
-from support.paths import PYTHON, build, need_root
+from support.paths import PYTHON, build
 
 ALICE, BOB = 60001, 60002
 ALL = [0, 1, 2, 3]
@@ -26,16 +26,6 @@ def test_keep_leaves_it_alone_unless_the_user_asks_for_a_lease(node):
     assert node.client(env=mpi_rank(2, 4)).gpus == [2]
     assert node.client(env={"GPUSHIM_GPUS": 2}).gpus == [0, 1]
     assert node.hold().gpus == [0]
-
-
-def test_share_joins_the_least_used_of_the_users_own_gpus(make_node, public_build):
-    need_root()
-    node = make_node("--gpus", "3")
-    node.use(public_build)
-    node.env["GPUSHIM_UNRANKED"] = "share"
-    assert node.hold(user=BOB).gpus == [0]
-    assert [node.next_gpus(start_client(node, user=ALICE)) for _ in range(5)] == [[1], [2], [1], [2], [1]]
-    assert "no GPU is free" in node.refusal(user=60003)
 
 
 @pytest.mark.parametrize("name", ["nv-hostengine", "dcgm-exporter", "nvidia-persistenced", "Xorg", "gnome-shell"])
