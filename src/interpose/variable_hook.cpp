@@ -9,6 +9,7 @@
 
 #include "base/loader.h"
 #include "bind/environ.h"
+#include "interpose/host/device_advice.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
 #include "known/vendors/table.h"
@@ -25,16 +26,18 @@ char* search_environment(const char* name) {
   return value ? const_cast<char*>(value->data()) : nullptr;
 }
 
-// Whether a vendor's driver is asking for its list.
-bool is_drivers_question(const char* name, const void* caller) {
+enum class ListReader { nobody, driver, program };
+
+ListReader reader_of_list(const char* name, const void* caller) {
   for (const Vendor* vendor : vendors()) {
     if (name[0] != vendor->list_variable[0] || name != vendor->list_variable) continue;
     const string_view library = library_name(caller);
     for (string_view drivers = vendor->driver_libraries; !drivers.empty();) {
-      if (has_prefix(library, take_until(drivers, ' '))) return true;
+      if (has_prefix(library, take_until(drivers, ' '))) return ListReader::driver;
     }
+    return ListReader::program;
   }
-  return false;
+  return ListReader::nobody;
 }
 
 constinit std::atomic<Getenv> next_getenv{search_environment};
@@ -50,7 +53,8 @@ void find_next_getenv() {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" __attribute__((visibility("default"))) char* getenv(const char* name) noexcept {
   using namespace gpushim;
-  if (is_drivers_question(name, __builtin_return_address(0)) && !session::bind_inside_driver())
-    return const_cast<char*>("");
+  const ListReader reader = reader_of_list(name, __builtin_return_address(0));
+  if (reader == ListReader::driver && !session::bind_inside_driver()) return const_cast<char*>("");
+  if (reader == ListReader::program) device_advice::on_list_read();
   return next_getenv.load(std::memory_order_relaxed)(name);
 }

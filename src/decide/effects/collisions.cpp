@@ -103,7 +103,7 @@ DeviceAdvice advise_on_device_numbers(Arena& arena, const Context& context, cons
     has_other_numbers |= parse_int(take_until(rest, ',')).value_or(visible) >= visible;
   if (!saved.lease || !has_other_numbers) return {};
   return {diagnose(arena, msg::kNumberIsNoDevice, {effects.visible}),
-          has_number_of_gpu(context.program, effects.visible)};
+          has_number_of_gpu(context.program, effects.visible), !is_python(context.program)};
 }
 
 Diagnostic predict_crowding(Arena& arena, const Context& context, const SavedAssignment& saved) {

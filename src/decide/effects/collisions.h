@@ -22,6 +22,7 @@ Diagnostic predict_crowding(Arena& arena, const Context& context, const SavedAss
 struct DeviceAdvice {
   Diagnostic advice = {};          // none if gpushim has changed no number that the program could have meant
   bool failure_is_enough = false;  // otherwise the driver must have reported a bad device number
+  bool failure_after_list_is_enough = false;  // if the program has read its list of GPUs
 };
 DeviceAdvice advise_on_device_numbers(Arena& arena, const Context& context, const Effects& effects);
 

@@ -14,10 +14,12 @@ namespace {
 struct Watch {
   Diagnostic advice;
   bool failure_is_enough;
+  bool failure_after_list_is_enough;
   int pid;  // a fork's failure is its own
 };
 
 std::atomic<const Watch*> own_watch;
+std::atomic<bool> has_read_list;
 std::atomic<bool> has_runtime;
 std::atomic<bool> has_context;
 std::atomic<bool> has_bad_device;
@@ -44,11 +46,14 @@ void begin(Arena& arena, const Binding& binding) {
   own_watch = lasting.keep([&] {
     return Watch{{found.advice.code, lasting.concat(found.advice.cause), lasting.concat(found.advice.remedy)},
                  found.failure_is_enough,
+                 found.failure_after_list_is_enough,
                  facts.context.pid};
   });
 }
 
 bool is_watching() { return own_watch != nullptr; }
+
+void on_list_read() { has_read_list = true; }
 
 void on_runtime_start() { has_runtime = true; }
 
@@ -69,7 +74,8 @@ void on_missing_device(int device) {
 void on_end(bool has_failed) {
   const Watch* watch = own_watch;
   if (watch == nullptr || watch->pid != sys::pid()) return;
-  const bool has_given_up = has_failed && has_runtime && !has_context && watch->failure_is_enough;
+  const bool is_enough = watch->failure_is_enough || (watch->failure_after_list_is_enough && has_read_list);
+  const bool has_given_up = has_failed && has_runtime && !has_context && is_enough;
   if (has_given_up || (has_bad_device && (has_failed || !has_context))) say(watch->advice);
 }
 

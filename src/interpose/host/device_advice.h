@@ -13,6 +13,8 @@ void begin(Arena& arena, const Binding& binding);
 // Whether the process could be given any advice.
 bool is_watching();
 
+// The program itself has read its list of GPUs.
+void on_list_read();
 void on_runtime_start();
 void on_context();
 // The driver has logged a bad device number.
