@@ -1,4 +1,4 @@
-"""programs/sim.cu, built by nvcc with one of NVIDIA's runtimes, for a node of the double."""
+"""programs/sim.cu and choose.cu, built by nvcc with one of NVIDIA's runtimes, for a node of the double."""
 
 import functools
 import json
@@ -21,14 +21,14 @@ RUNTIMES = {
 
 
 @functools.cache
-def compiled(runtime):
+def compiled(runtime, source="sim.cu", more_flags=()):
     flags = ["-arch", "sm_80"]
     if RUNTIMES[runtime]:
         library = tool(RUNTIMES[runtime])
         flags = ["-x", "c++", "-cudart", "none", "-Xlinker", f"{library},-rpath,{library.parent}"]
     with tempfile.TemporaryDirectory() as directory:
         program = Path(directory, "sim")
-        subprocess.run([cached("GPUSHIM_NVCC"), PROGRAMS / "sim.cu", *flags, "-o", program], check=True)
+        subprocess.run([cached("GPUSHIM_NVCC"), PROGRAMS / source, *flags, *more_flags, "-o", program], check=True)
         return program.read_bytes()
 
 
@@ -37,6 +37,18 @@ def install_sim(node, runtime="nvcc"):
     program = node.directory / "sim"
     program.write_bytes(compiled(runtime))
     program.chmod(0o755)
+    return node
+
+
+def install_choose(node, runtime="12.9-static", names=("choose",), with_mpi=False):
+    """Puts choose.cu there under each of these names."""
+    flags = ()
+    if with_mpi:
+        found = subprocess.check_output(["pkg-config", "--cflags", "--libs", "ompi-c"], text=True)
+        flags = ("-DWITH_MPI", "-DOMPI_SKIP_MPICXX", *found.split())
+    for name in names:
+        (node.directory / name).write_bytes(compiled(runtime, "choose.cu", flags))
+        (node.directory / name).chmod(0o755)
     return node
 
 
