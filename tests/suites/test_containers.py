@@ -210,7 +210,7 @@ def test_cdi(node):
     node.hold()
     assert node.seen(node.run(*run, "app")) == [[1]]
     musl = node.run(*run, "-e", "LOCAL_RANK=2", "musl", "show", "CUDA_VISIBLE_DEVICES")
-    assert (musl.stdout, musl.stderr) == ("2\n", "")
+    assert (musl.stdout, musl.stderr) == ("3\n", ""), "the third of the GPUs that are free"
 
 
 def test_containerfile(node):
