@@ -80,6 +80,14 @@ bool asks_for_gpushim(const Environment& environment) {
   return environment.has(kCommandVariable) || count_preloads(environment, "libgpushim.so") > by_plugin;
 }
 
+void add_libraries(Context& context, Span<string_view> libraries) {
+  context.libraries = libraries;
+  // In a container engine, the companion has taken both libraries out of LD_PRELOAD by now.
+  const Environment& environment = context.environment;
+  if (contains(libraries, kCompanion) && count_preloads(environment, kCompanion) == 0)
+    context.is_ambient = !asks_for_gpushim(environment) && !environment.has("SLURM_GPUSHIM");
+}
+
 SiteFile load_site_file(Arena& arena, const Context& context) {
   const string_view path = site_file_for(context);
   if (path.empty()) return {};

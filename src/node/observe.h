@@ -13,6 +13,8 @@ Context observe(Arena& arena, const Environment& environment, const Program& pro
 
 // Whether the user has asked for gpushim: by a command, by the plugin's option, or in LD_PRELOAD.
 bool asks_for_gpushim(const Environment& environment);
+// For the library, which alone knows what its host has loaded.
+void add_libraries(Context& context, Span<string_view> libraries);
 
 // The site's file, as observe() reads it.
 SiteFile load_site_file(Arena& arena, const Context& context);

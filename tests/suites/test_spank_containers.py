@@ -44,7 +44,7 @@ def quiet_lines(result):
 
 
 def test_engine_that_slurm_starts(cluster, engine):
-    configure(cluster, "on")
+    configure(cluster, "on map=block")
     assert quiet_lines(cluster.run(f"srun {TWO_TASKS} --gpushim=off {engine} {SHOW}")) == UNBOUND
     assert quiet_lines(cluster.run(f"srun {TWO_TASKS} {engine} {SHOW}")) == IN_ORDER
     assert quiet_lines(cluster.run(f"srun {TWO_TASKS} --gpushim=map=1,0 {engine} {SHOW}")) == REVERSED
@@ -52,15 +52,23 @@ def test_engine_that_slurm_starts(cluster, engine):
 
 
 def test_engine_that_a_script_starts(cluster, engine):
-    configure(cluster, "on")
+    configure(cluster, "on map=block")
     (cluster.head.directory / "task.sh").write_text(f"{engine} {SHOW}; true")
     assert quiet_lines(cluster.run(f"srun {TWO_TASKS} sh task.sh")) == IN_ORDER
     assert quiet_lines(batch(cluster, TWO_TASKS, f"{engine} {SHOW}")) == ["0:0,1"]
     assert quiet_lines(batch(cluster, TWO_TASKS, f"{MPIRUN} -np 2 {engine} {SHOW}")) == IN_ORDER
 
 
-def test_engine_keeps_the_users_own_preload(cluster, engine):
+def test_engine_is_left_alone_until_somebody_asks(cluster, engine):
     configure(cluster, "on")
+    (cluster.head.directory / "task.sh").write_text(f"{engine} {SHOW}; true")
+    for task in (f"{engine} {SHOW}", "sh task.sh"):
+        assert quiet_lines(cluster.run(f"srun {TWO_TASKS} {task}")) == UNBOUND
+        assert quiet_lines(cluster.run(f"srun {TWO_TASKS} --gpushim {task}")) == IN_ORDER
+
+
+def test_engine_keeps_the_users_own_preload(cluster, engine):
+    configure(cluster, "on map=block")
     (cluster.head.directory / "task.sh").write_text(f"{engine} /bin/sh -c 'echo $LD_PRELOAD'")
     assert quiet_lines(cluster.run("LD_PRELOAD=libc.so.6 srun -w n1 sh task.sh")) == ["libc.so.6"]
 
@@ -68,7 +76,7 @@ def test_engine_keeps_the_users_own_preload(cluster, engine):
 @pytest.fixture(params=["gpushim first", "pyxis first"])
 def pyxis(request, cluster, image):
     stand_in = compile_program("gcc", "pyxis_stand_in.c", cluster.head.directory / "pyxis.so", "-shared", "-fPIC")
-    stack = [f"required {plugin()} on\n", f"required {stand_in}\n"]
+    stack = [f"required {plugin()} on unranked=keep\n", f"required {stand_in}\n"]
     cluster.plugstack.write_text("".join(stack if request.param == "gpushim first" else reversed(stack)))
     # The cluster's task prolog is not in the image.
     return f"env -u SLURM_TASK_PROLOG srun {TWO_TASKS} --container-image={image}"

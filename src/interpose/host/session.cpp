@@ -96,7 +96,7 @@ class LoadingProcess final : public Process {
 
   Context observe(Arena& arena) override {
     Context context = gpushim::observe(arena, current_environment(), program_, Stage::load, false);
-    context.libraries = loaded_libraries(arena);
+    add_libraries(context, loaded_libraries(arena));
     return context;
   }
   void begin_change(const Facts& /*facts*/) override { lock_.emplace(); }
@@ -130,8 +130,8 @@ class RunningProcess final : public Process {
         gpushim::observe(arena, copy_environment(arena), host_program(arena), Stage::init, true, vendor_);
     context.in_library = true;
     context.is_late = is_late_;
+    add_libraries(context, loaded_libraries(arena));
     context.is_ambient &= vendor_ != nullptr;
-    context.libraries = loaded_libraries(arena);
     context.has_bound = bindings_seen_ != 0;
     context.reports_identity = driver_ == nullptr;
     if (context.saved.empty()) context.saved = snapshot().saved;
