@@ -193,3 +193,14 @@ def test_dead_daemons_socket_is_no_daemon(node):
     node.kill(mps_processes(node)["control"][0])
     wait_until(lambda: not any(mps_processes(node).values()))
     assert (node.directory / "mps/control").is_socket() and codes(node, env=env) == []
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"), [("0", [0] * 8), ("$((OMPI_COMM_WORLD_RANK % 4))", sorted([0, 1, 2, 3] * 2))]
+)
+def test_pile_up_is_reported_although_the_ranks_mean_to_share(node, device, expected):
+    task = f"exec {build.program('client')} init retain:{device}"
+    result = node.run(*f"gpushim exec --mps --view rank -- {MPIRUN} 8 sh -c".split(), task)
+    assert sorted(gpu for (gpu,) in node.seen(result)) == expected
+    is_pile_up = len(set(expected)) == 1
+    assert ["have a context on GPU 0" in line for line in own_lines(result.stderr)] == [True] * is_pile_up

@@ -26,6 +26,16 @@ bool keeps_its_numbers(const Facts& facts, const SavedAssignment& saved) {
          !machine.has_instances();
 }
 
+// A site's wrapper may hand a rank of a lease to the MPS daemon of another GPU than its own.
+bool was_sent_to_other_daemon(const Machine& machine, const SavedAssignment& saved) {
+  if (!machine.served_by_later_mps || saved.assigned_by != AssignedBy::rank || saved.view != View::only)
+    return false;
+  return std::ranges::none_of(machine.gpus, [&](const Gpu& gpu) {
+    return contains(*machine.served_by_later_mps, gpu.uuid) &&
+           position_in(saved.assigned, Text<16>() << gpu.index) >= 0;
+  });
+}
+
 bool is_saved_outdated(const Facts& facts) {
   const Machine& machine = facts.machine;
   const std::optional<SavedAssignment>& saved = facts.plan.saved;
@@ -33,6 +43,7 @@ bool is_saved_outdated(const Facts& facts) {
     return false;
   // The rank was kept to its own partition until the driver could say whether it shows several.
   if (machine.shows_mig_pool) return !facts.evidence.driver_is_running();
+  if (was_sent_to_other_daemon(machine, *saved)) return true;
   if (saved->presumed_gpus == 0) return false;
   const bool has_other_count = saved->presumed_gpus != count_of(machine.gpus);
   const bool numbered_partitioned_cards =
