@@ -66,7 +66,7 @@ def test_run_beside_a_neighbour(node, program):
 
 
 @each_of([program for program in PROGRAMS if program.has_launcher])
-def test_view_rank(node, program):
+def test_exec_on_a_node_of_ones_own(node, program):
     # The map shows that gpushim, and not the program alone, chose the GPUs.
     outcome = run(node, program, manuals_prefix(program, "gpushim exec"), env={"GPUSHIM_MAP": "1,0"})
     assert_ran_on(outcome, [[1], [0]])

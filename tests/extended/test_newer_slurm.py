@@ -46,7 +46,7 @@ def test_plugin(cluster, rebuilt):
         result = cluster.run(line)
         assert (cluster.seen(result), own_lines(result.stderr)) == (EACH_ITS_OWN, [])
     assert lines(batch(cluster, f"{TWO_TASKS} --gpushim=map=1,0", f"srun {SHOW_LIST}")) == REVERSED
-    configure(cluster, "on", rebuilt)
+    configure(cluster, "on map=block", rebuilt)
     assert lines(cluster.run(f"srun {TWO_TASKS} --export=NONE /bin/{SHOW_LIST}")) == IN_ORDER
     assert "task 1: GPU 1" in cluster.run("cat /run/slurm/n1.log").stdout
 
@@ -55,7 +55,7 @@ def test_option_of_pyxis_is_seen(cluster, rebuilt):
     """With no image, the stand-in leaves the task on the host, where the preload's absence can be seen."""
     flags = ("-shared", "-fPIC", f"-I{rebuilt}")
     stand_in = compile_program("gcc", "pyxis_stand_in.c", cluster.head.directory / "pyxis.so", *flags)
-    cluster.plugstack.write_text(f"required {plugin(rebuilt)} on\nrequired {stand_in}\n")
+    cluster.plugstack.write_text(f"required {plugin(rebuilt)} on map=block\nrequired {stand_in}\n")
     show = "sh -c 'echo $SLURM_LOCALID:$CUDA_VISIBLE_DEVICES$LD_PRELOAD'"
     assert lines(cluster.run(f"srun {TWO_TASKS} --container-image= {show}")) == IN_ORDER
 

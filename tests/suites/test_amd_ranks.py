@@ -100,8 +100,8 @@ def test_python_is_bound_at_hsa_init_and_by_the_api(node):
     leased = node.run(PYTHON, "-c", COUNT_IN_PYTHON, preload=True)
     assert node.seen(leased) == [[1]] and json.loads(leased.stdout)["hip"] == "0"
     env = {"PYTHONPATH": SOURCE / "python"}
-    bound = node.run(PYTHON, "-c", f"import gpushim; gpushim.bind(){COUNT_IN_PYTHON}", env={**env, **mpi_rank(3, 4)})
-    assert node.seen(bound) == [[3]]
+    bound = node.run(PYTHON, "-c", f"import gpushim; gpushim.bind(){COUNT_IN_PYTHON}", env={**env, **mpi_rank(2, 3)})
+    assert node.seen(bound) == [[3]], "the last of the three that are free"
     blocks = f"""
 import gpushim
 for wanted in "2", None:

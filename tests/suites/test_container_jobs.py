@@ -48,8 +48,9 @@ def test_torchrun(node, job):
     program = f"{tool('python/bin/python')} {SOURCE}/tests/suites/all_reduce.py {build.program('client')} init list"
     control = job(f"{launcher} env -u RANK", manuals_options("torchrun"), program)
     assert "RANK expected, but not set" in control.stderr
-    result = job(launcher, manuals_options("torchrun"), program)
-    assert (sorted(node.seen(result)), result.stdout.count("sum 3\n")) == ([[0], [1]], 2)
+    # torchrun's workers see the whole pool, so only its order shows that gpushim has placed them.
+    result = job(f"GPUSHIM_MAP=1,0 {launcher}", manuals_options("torchrun"), program)
+    assert (node.seen(result), result.stdout.count("sum 3\n")) == ([[1, 0, 2, 3]] * 2, 2)
 
 
 @pytest.mark.parametrize(

@@ -105,8 +105,8 @@ def run_torchrun(node, prefix, options=""):
 
 @pytest.mark.parametrize(
     ("prefix", "options"),
-    [("", ""), ("gpushim exec --view rank --", ""), ("gpushim exec --", "--virtual-local-rank")],
-    ids=["without", "view rank", "virtual-local-rank"],
+    [("", ""), ("LD_PRELOAD=libgpushim.so", ""), ("gpushim exec --", ""), ("gpushim exec --", "--virtual-local-rank")],
+    ids=["without", "preload", "exec", "virtual-local-rank"],
 )
 def test_each_worker_selects_its_own_gpu(double, prefix, options):
     result = run_torchrun(double, prefix, options)
@@ -114,11 +114,11 @@ def test_each_worker_selects_its_own_gpu(double, prefix, options):
     assert gpus_used(double) == [[0], [1], [2], [3]]
 
 
-def test_in_the_default_view_the_remedy_is_printed_once(double):
-    result = run_torchrun(double, "gpushim exec --")
+def test_in_the_view_only_the_remedy_is_printed_once(double):
+    result = run_torchrun(double, "gpushim exec --view only --")
     (line,) = own_lines(result.stderr)
-    assert "invalid device ordinal" in line and "--view rank" in line
-    assert result.returncode != 0 and "invalid device ordinal" in result.stderr.replace(line, "")
+    assert "has no device" in line and "--view rank" in line
+    assert result.returncode != 0 and "invalid device ordinal" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_uneven_nodes_under_mpirun_are_named(slurm, flavour):
 def test_uneven_task_counts(slurm):
     job = ("-N2 -n3 --gres=gpu:2", "srun ./sim")
     assert slurm.seen(batch(slurm, *job, preload=False)) == EACH_SEES_BOTH[:3]
-    assert slurm.seen(batch(slurm, *job)) == EACH_ITS_OWN[:3]
+    assert slurm.seen(batch(slurm, *job)) == ["n1:0", "n1:1", "n2:0 n2:1"], "a node's only task has its GPUs"
 
 
 def test_gpu_bind_none_keeps_peers_open_and_is_placed(slurm):
@@ -150,7 +150,8 @@ def test_srun_torchrun(slurm, tasks, workers):
     options = f"-N2 --ntasks-per-node={tasks} --gres=gpu:2"
     if not slurm.has_cgroups:
         assert slurm.seen(batch(slurm, options, script, preload=False)) == EACH_SEES_BOTH
-    assert slurm.seen(batch(slurm, options, script)) == EACH_ITS_OWN
+    # A worker sees all that its task has, to select by its rank.
+    assert slurm.seen(batch(slurm, options, script)) == (EACH_ITS_OWN if workers == 1 else EACH_SEES_BOTH)
 
 
 def test_two_jobs_on_one_node_keep_what_slurm_gave_them(slurm):
@@ -173,9 +174,9 @@ def test_sbatch_from_a_rank_of_mpirun(slurm):
 
 @pytest.mark.parametrize("start", ["", "srun "], ids=["batch script", "lone task"])
 def test_torchrun_where_local_rank_is_a_copy_of_slurms(slurm, start):
-    """Pyxis makes that copy for PyTorch's images."""
+    """Pyxis makes that copy for PyTorch's images. The view `only` shows which rank each worker was taken for."""
     torchrun = f"{tool('python/bin/torchrun')} --master-addr 127.0.0.1 --nproc-per-node 2 --no-python ./sim"
-    script = start + "sh -c " + shlex.quote(f"LOCAL_RANK=$SLURM_LOCALID exec sh -c '{torchrun}'")
+    script = start + "sh -c " + shlex.quote(f"GPUSHIM_VIEW=only LOCAL_RANK=$SLURM_LOCALID exec sh -c '{torchrun}'")
     assert slurm.seen(batch(slurm, "-N1 -n1 -w n1 --gres=gpu:2", script)) == EACH_ITS_OWN[:2]
 
 

@@ -46,6 +46,16 @@ def test_options_on_srun_itself(slurm, options, shape):
     assert by_task(slurm, slurm.run(f"{SRUN} -l {options} gpushim exec -- ./sim")) == control
 
 
+@pytest.mark.parametrize(
+    ("tasks", "expected"), [(1, [" ".join(SINGLES)]), (2, PAIRS), (3, SINGLES[:3]), (4, SINGLES)], ids=str
+)
+def test_steps_gpus_are_divided_among_its_tasks(slurm, tasks, expected):
+    step = f"{SRUN} -l -n{tasks} --gres=gpu:4"
+    assert by_task(slurm, slurm.run(f"{step} ./sim")) == [" ".join(SINGLES)] * tasks
+    assert by_task(slurm, slurm.run(f"{step} ./sim", preload=True)) == expected
+    assert by_task(slurm, slurm.run(f"{step} gpushim exec -- ./sim")) == expected
+
+
 def test_one_task_on_each_node(slurm):
     for preload in (False, True):
         result = slurm.run("srun -Q -l -N2 -n2 --gpus-per-task=4 ./sim", preload=preload)

@@ -177,6 +177,23 @@ def test_on_for_all(either):
     assert either.seen(opted_out) == sorted(EACH_SEES_BOTH * 2)
 
 
+def test_on_with_no_file_changes_nothing_that_a_program_sees(either):
+    show = "sh -c 'env | grep -E \"^_?(CUDA|GPUSHIM|JAX|OMPI_MCA|PRTE)_\"'"
+    script = f"./sim; srun ./sim; {MPIRUN} ./sim"
+
+    def seen():
+        result = batch(either, FOUR_TASKS, script)
+        return either.seen(result), own_lines(result.stderr), lines(either.run(f"srun {TWO_TASKS} {show}"))
+
+    either.plugstack.write_text("")
+    control = seen()
+    assert control[0] == sorted(["n1:0 n1:1", *EACH_SEES_BOTH * 2])
+    configure(either, "on")
+    assert seen() == control
+    assert "libgpushim" in either.run("srun -n1 printenv LD_PRELOAD").stdout
+    assert either.seen(either.run(f"srun {FOUR_TASKS} --gpushim ./sim")) == EACH_ITS_OWN
+
+
 def test_sites_defaults_alone_change_nothing_for_other_jobs(slurm):
     show = "srun -w n1 env | grep -v ^SLURM | grep -v ^SRUN"
     slurm.plugstack.write_text("")
@@ -200,7 +217,7 @@ def test_bad_arguments_fail_no_job(slurm):
 
 def test_missing_library_fails_only_the_job_that_asked(slurm, scratch):
     shutil.copytree(build.root / "lib", scratch / "lib", symlinks=True)
-    configure(slurm, "on", tree=scratch)
+    configure(slurm, "on map=block", tree=scratch)
     assert lines(slurm.run(f"srun {TWO_TASKS} {SHOW_LIST}")) == IN_ORDER
     (scratch / "lib/libgpushim.so.0").unlink()
     result = slurm.run(f"srun -Q {TWO_TASKS} {SHOW_LIST}")
@@ -215,8 +232,9 @@ def test_shared_address_sanitizer(slurm):
     asan = "setarch -R ./asan"  # this sanitizer cannot cope with the address randomisation of recent kernels
     slurm.head.env["ASAN_OPTIONS"] = "detect_leaks=0"
     try:
-        assert "does not come first" in slurm.run(f"srun {asan}", preload=True).stderr
-        configure(slurm, "on")
+        other_preload = {"LD_PRELOAD": build.program("libplugin2.so")}
+        assert "does not come first" in slurm.run(f"srun {asan}", env=other_preload).stderr
+        configure(slurm, "on map=block")
         script = in_turn(
             f"srun {asan} CUDA_VISIBLE_DEVICES",
             f"{asan} ASAN_OPTIONS",

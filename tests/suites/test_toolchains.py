@@ -52,6 +52,26 @@ def test_sanitized_programs(node, compiler, sanitizer):
         assert (result.returncode, node.seen(result), result.stderr) == (0, [gpus], "")
 
 
+@pytest.mark.parametrize("prefix", ["", "gpushim exec --", "gpushim run --", "env LD_PRELOAD={library}"])
+@pytest.mark.parametrize("between", ["", "./script"])
+def test_shared_address_sanitizer_behind_a_launcher_or_a_script(node, prefix, between):
+    compile_program("gcc", "client.c", node.directory / "asan", "-fsanitize=address", "-w", f"-I{cuda_include()}")
+    (node.directory / "script").write_text('#!/bin/sh\nexport ASAN_OPTIONS=detect_leaks=0\nexec "$@"\n')
+    (node.directory / "script").chmod(0o755)
+    job = f"{prefix.format(library=build.library)} mpirun.openmpi --oversubscribe -np 2 {between} ./asan init list"
+    result = node.run("setarch", "-R", *job.split())
+    assert (sorted(node.seen(result)), result.stderr) == ([[0], [1]] if prefix else [[0, 1, 2, 3]] * 2, "")
+
+
+def test_shared_address_sanitizer_under_the_bare_preload(node):
+    program = node.directory / "asan"
+    compile_program("gcc", "client.c", program, "-fsanitize=address", "-w", f"-I{cuda_include()}")
+    command = ("setarch", "-R", program, "init", "list")
+    assert "does not come first" in node.run(*command, env={"LD_PRELOAD": build.program("libplugin2.so")}).stderr
+    result = node.run(*command, env=mpi_rank(2, 4), preload=True)
+    assert (node.seen(result), result.stderr) == ([[2]], "")
+
+
 def test_go_program(node):
     program = node.directory / "program"
     built = node.run(need("go"), "build", "-o", program, PROGRAMS / "show_environment.go", timeout=300)
