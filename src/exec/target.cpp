@@ -84,10 +84,6 @@ bool gains_privileges(const char* path, const struct stat& status) {
   return gains && (statvfs(path, &mount) != 0 || (mount.f_flag & ST_NOSUID) == 0);
 }
 
-bool is_asan_runtime(string_view library) {
-  return has_prefix(library, "libasan.") || has_prefix(library, "libclang_rt.asan");
-}
-
 Target inspect_target(const Path& path) {
   if (base_name(path) == "gpushim") return {};  // static, but it becomes a program that is not
   Path current = path;

@@ -18,8 +18,6 @@ Shebang parse_shebang(string_view content);
 // Whether the loader will run this file in secure mode for this user, and so ignore LD_PRELOAD.
 bool gains_privileges(const char* path, const struct stat& status);
 
-bool is_asan_runtime(string_view library);
-
 struct Target {
   bool preloadable = true;
   bool rejects_preload = false;  // its loader would print an error, or stop

@@ -69,7 +69,7 @@ def test_script_is_followed_to_its_interpreter_and_its_packages(make_node):
         (["-static-pie"], [], "program-static"),
         ([], ["chmod", "u+s"], "program-setuid"),
         ([], ["setcap", "cap_net_raw+ep"], "program-capabilities"),
-        (["-fsanitize=address"], [], "program-asan"),
+        (["-fsanitize=address"], [], None),
     ],
 )
 def test_verdict_on_the_preload_is_what_happens(node, public_build, flags, mark, code):

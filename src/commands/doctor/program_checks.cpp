@@ -158,11 +158,6 @@ std::optional<Finding> why_preload_fails(const ElfFile& file, bool privileged, b
                    has_set_id ? "is setuid or setgid" : "has file capabilities",
                    "The loader ignores LD_PRELOAD in a program that gains privileges.");
   }
-  if (!file.needed.empty() && is_asan_runtime(file.needed[0])) {
-    return finding(
-        "program-asan", "is linked against the shared AddressSanitizer",
-        "It stops at once with 'ASan runtime does not come first' when anything else is preloaded.");
-  }
   return {};
 }
 
