@@ -34,8 +34,8 @@ def test_opencl_rank_is_told_of_a_lease_on_its_gpu(make_double):
     node = opencl_node(make_double, "a100,a100")
     assert node.hold().gpus == [0]
     first, second = (node.run("./opencl", env=mpi_rank(rank, 2), preload=True) for rank in range(2))
-    assert (node.seen(first), node.seen(second), second.stderr) == ([[0]], [[1]], "")
-    assert "this rank runs on GPU 0, which is already held" in first.stderr
+    assert (node.seen(first), node.seen(second), first.stderr) == ([[1]], [[0]], "")
+    assert "this rank runs on GPU 0, which is already held" in second.stderr
 
 
 @pytest.mark.parametrize(("driver", "runtime"), [("595", "nvcc"), ("535", "11.8-shared")])
@@ -47,7 +47,7 @@ def test_under_a_preload_that_goes_past_our_dlsym(make_double, driver, runtime, 
     assert node.hold().gpus == [0]
     assert gpus_used(node, node.run("./sim", env={"LD_PRELOAD": other})) == [[0]]
     assert gpus_used(node, node.run("./sim", env=both)) == [[1]]
-    assert gpus_used(node, node.run("./sim", env={**both, **mpi_rank(2, 4)})) == [[2]]
+    assert gpus_used(node, node.run("./sim", env={**both, **mpi_rank(2, 3)})) == [[3]]
     assert node.hold("--gpus", 3).gpus == [1, 2, 3]
     refused = node.run("./sim", env=both)
     assert json_lines(refused.stdout)[0]["result"] == NO_DEVICE and "no GPU is free" in refused.stderr
