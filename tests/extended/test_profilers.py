@@ -49,5 +49,5 @@ def test_the_program_gets_the_last_free_gpu(node, way):
 
 
 def test_a_profiled_rank_keeps_its_gpu(node):
-    options = {"env": mpi_rank(1, 2), "preload": True}
+    options = {"env": mpi_rank(0, 2), "preload": True}
     assert (seen_under_ncu(node, **options), used_under_nsys(node, **options)) == ([[1]], [1])
