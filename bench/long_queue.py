@@ -100,4 +100,4 @@ def figures(build: Path, scratch: Path) -> Iterator[Figure]:
     # In turns, so that both meet the same noise.
     rounds = [(by_gpushim(), by_spooler()) for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    yield Figure(f"Each of {JOBS:,} queued jobs, over each of task-spooler's", ours, theirs, "ms", 1.3)
+    yield Figure(f"Each of {JOBS:,} queued jobs, over each of task-spooler's", ours, theirs, "ms", 1)

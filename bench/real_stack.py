@@ -24,7 +24,9 @@ DOUBLE_NODE = Path(__file__).resolve().parents[1] / "scripts/double-node"
 
 def numbers_from(build: Path, *command: object) -> list[float]:
     node = (DOUBLE_NODE, "--gpus", ",".join(["a100"] * GPUS), "--no-clock-front", "--")
-    return [float(word) for word in output_of(*node, *command, env={**os.environ, "BUILD": str(build)}).split()]
+    # Leases are by default in /dev/shm, which is the node's own.
+    output = output_of(*node, "env", "-u", "GPUSHIM_LOCK_DIR", *command, env={**os.environ, "BUILD": str(build)})
+    return [float(word) for word in output.split()]
 
 
 def milliseconds(build: Path, *commands: Sequence[object]) -> list[float]:

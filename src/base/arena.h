@@ -42,9 +42,11 @@ int count_of(const Range& items) {
 
 class Arena {
  public:
+  static constexpr size_t kUsualBlock = 128 << 10;
+
   // `map` returns memory, or null. Passing it in keeps system calls out of the policy. A large block
   // costs only the pages that are used; tests ask for none, so that a sanitizer sees each allocation.
-  constexpr explicit Arena(void* (*map)(size_t), size_t smallest_block = 128 << 10)
+  constexpr explicit Arena(void* (*map)(size_t), size_t smallest_block = kUsualBlock)
       : map_(map), smallest_block_(smallest_block) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;

@@ -7,6 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <climits>
 #include <cstdlib>
 
@@ -33,9 +34,26 @@ Scratch::~Scratch() {
   release([](void* block, size_t) { free(block); });
 }
 #else
-Scratch::Scratch() : Arena(map_pages) {}
+namespace {
 
-Scratch::~Scratch() { release(unmap_pages); }
+// A binding makes a dozen arenas, one after another. Fresh pages for each would cost more than its own work.
+std::atomic<void*> spare_block;
+
+void* take_block(size_t size) {
+  void* spare = size == Arena::kUsualBlock ? spare_block.exchange(nullptr) : nullptr;
+  return spare != nullptr ? spare : map_pages(size);
+}
+
+void give_block(void* block, size_t size) {
+  if (size == Arena::kUsualBlock) block = spare_block.exchange(block);
+  if (block != nullptr) unmap_pages(block, size);
+}
+
+}  // namespace
+
+Scratch::Scratch() : Arena(take_block) {}
+
+Scratch::~Scratch() { release(give_block); }
 #endif
 
 Fd open(const char* path, int flags, int directory, int mode) {

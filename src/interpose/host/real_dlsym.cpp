@@ -91,7 +91,24 @@ string_view loader::own_library(Arena& arena) {
   return arena.concat(sys::read_link(arena, "/proc/self/cwd"), '/', self.dli_fname);
 }
 
+// dladdr also searches all of the library's symbols, and the driver has thousands. So it is left for the
+// libraries that dlmopen has loaded, which only it finds.
 string_view library_name(const void* address) {
+  struct Search {
+    uintptr_t address;
+    string_view name;
+  } search{reinterpret_cast<uintptr_t>(address), {}};
+  const auto visit = [](dl_phdr_info* library, size_t, void* data) {
+    auto& [wanted, name] = *static_cast<Search*>(data);
+    for (const ElfW(Phdr) & segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_LOAD || wanted - library->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
+        continue;
+      name = base_name(library->dlpi_name);
+      return 1;
+    }
+    return 0;
+  };
+  if (dl_iterate_phdr(visit, &search) != 0) return search.name;
   Dl_info library{};
   return dladdr(address, &library) != 0 && library.dli_fname != nullptr ? base_name(library.dli_fname) : "";
 }

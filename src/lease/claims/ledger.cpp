@@ -68,6 +68,7 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
   while (const char* name = listing.next()) {
     const auto claim = parse_file_name(name);
     if (!claim) {
+      has_seen_legacy_ |= has_prefix(name, kLegacyPrefix);
       if (sweeper != nullptr) sweeper->sweep_other(directory_, name);
       continue;
     }
@@ -151,7 +152,8 @@ long Ledger::add_everything_on(Span<PoolEntry> pool) {
 
 void Ledger::add_legacy(const Gpu& gpu) {
   struct stat status {};
-  if (sys::stat_link(directory_, legacy_name(gpu.index).c_str(), status) == 0 && S_ISLNK(status.st_mode)) {
+  if (has_seen_legacy_ && sys::stat_link(directory_, legacy_name(gpu.index).c_str(), status) == 0 &&
+      S_ISLNK(status.st_mode)) {
     entries_.push({{Kind::legacy, 0, kWholeGpu, gpu.uuid}, status.st_uid, sys::nanoseconds(status.st_mtim)});
   }
 }

@@ -40,7 +40,7 @@ class Ledger {
   long add_claims_and_locks_on(Span<Uuid> gpus);
   // Every kind of claim on a pool, for a report.
   long add_everything_on(Span<PoolEntry> pool);
-  // Adds the original gpu_lock's symlink for this board.
+  // Adds the original gpu_lock's symlink for this board, once the directory has been read.
   void add_legacy(const Gpu& gpu);
   // From now on, a directory lock in this lease's slot is known to be that lease of this user's.
   void recognise(uint64_t job_id) { recognised_ = job_id; }
@@ -81,6 +81,7 @@ class Ledger {
   int directory_;
   List<Entry> entries_;
   uint64_t recognised_ = 0;
+  bool has_seen_legacy_ = false;
 };
 
 }  // namespace gpushim::lease

@@ -182,8 +182,10 @@ bool Ticket::leave_and_see_if_cancelled() {
 
 void Ticket::withdraw() {
   if (!file_) return;
-  if (is_cancelled()) sys::call(SYS_fchmod, file_.get(), kObeyedMode);
-  remove_names();
+  struct stat status {};
+  sys::stat(file_.get(), status);
+  if (lease::is_cancelled(status)) sys::call(SYS_fchmod, file_.get(), kObeyedMode);
+  if (status.st_nlink > 0) remove_names();
   set_lock(file_.get(), F_UNLCK);
   file_ = sys::Fd();
 }
