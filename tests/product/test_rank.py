@@ -148,7 +148,8 @@ def test_setting_made_by_the_ranks_script_counts(node):
 @pytest.mark.parametrize("through_shell", [False, True])
 def test_launcher_that_is_a_rank_gets_its_share_to_divide(make_node, through_shell):
     node = make_node("--gpus", "8")
-    workers = f"export GPUSHIM_VIEW=only TORCHELASTIC_RUN_ID=x LOCAL_WORLD_SIZE=2; for r in 0 1; do LOCAL_RANK=$r {client()}; done"
+    exports = "export GPUSHIM_VIEW=only TORCHELASTIC_RUN_ID=x LOCAL_WORLD_SIZE=2"
+    workers = f"{exports}; for r in 0 1; do LOCAL_RANK=$r {client()}; done"
     command = (("sh", "-c", '"$@"; true', "sh") if through_shell else ()) + (launcher(node, "torchrun"), "-c", workers)
     assert node.seen(node.run(*command, env=slurm_task(1, 2), preload=True)) == [[4, 5], [6, 7]]
     assert node.seen(node.run(*command, env=slurm_task(1, 2, GPUSHIM_GPUS=1), preload=True)) == [[4], [5]]

@@ -75,8 +75,13 @@ def test_horovodruns_workers_under_mpi(node):
 
 @pytest.mark.parametrize(
     ("command", "options", "env", "is_chosen"),
-    [("run", "", {}, True), ("exec", "", {}, False), ("run", "--nnodes 2", {}, False)]
-    + [("run", "--nnodes=1", {}, True), ("run", "", {"PET_MASTER_PORT": 7}, False)],
+    [
+        ("run", "", {}, True),
+        ("exec", "", {}, False),
+        ("run", "--nnodes 2", {}, False),
+        ("run", "--nnodes=1", {}, True),
+        ("run", "", {"PET_MASTER_PORT": 7}, False),
+    ],
 )
 def test_torchrun_under_run_gets_a_free_port(node, command, options, env, is_chosen):
     script = node.directory / "torchrun"

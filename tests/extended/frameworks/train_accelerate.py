@@ -2,8 +2,9 @@
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
-from model import Model, samples
 from report import report
+
+from model import Model, samples
 
 accelerator = Accelerator(kwargs_handlers=[InitProcessGroupKwargs(backend="gloo")])
 model = Model()

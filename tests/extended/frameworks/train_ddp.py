@@ -4,9 +4,10 @@ import os
 
 import torch
 import torch.distributed as dist
-from model import Model
 from report import report
 from torch.nn.parallel import DistributedDataParallel
+
+from model import Model
 
 local_rank = int(os.environ["LOCAL_RANK"])
 torch.cuda.set_device(local_rank)

@@ -4,8 +4,9 @@ import argparse
 
 import deepspeed
 import torch
-from model import Model, samples
 from report import report
+
+from model import Model, samples
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--local_rank", type=int, default=-1)

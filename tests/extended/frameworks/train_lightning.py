@@ -3,8 +3,9 @@
 import lightning
 import torch
 from lightning.pytorch.strategies import DDPStrategy
-from model import Model, samples
 from report import report
+
+from model import Model, samples
 
 
 class Module(lightning.LightningModule):

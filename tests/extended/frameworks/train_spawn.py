@@ -5,9 +5,10 @@ import os
 import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
-from model import Model
 from report import report
 from torch.nn.parallel import DistributedDataParallel
+
+from model import Model
 
 WORLD_SIZE = 2
 

@@ -1,8 +1,9 @@
 """The Trainer of transformers, started by torchrun."""
 
-from model import Model, samples
 from report import report
 from transformers import Trainer, TrainingArguments
+
+from model import Model, samples
 
 
 class ModelWithLoss(Model):
