@@ -110,10 +110,17 @@ Rendezvous PreviewedLeases::meet(Arena& arena, const Facts& facts, const Arrival
   return lease::meet(arena, open_directory(arena, facts), arrival);
 }
 
+Holds OwnLeases::find_holds(Arena& arena, const Facts& facts) {
+  if (supervision_.holder == 0 || facts.plan.divides_lease())
+    return PreviewedLeases::find_holds(arena, facts);
+  return lease::find_holds(arena, open_directory(arena, facts), facts.pool.entries, supervision_.holder);
+}
+
 Grant OwnLeases::take(Arena& arena, const Facts& facts, const LeaseRequest& asked) {
   LeaseRequest request = complete(arena, facts, asked);
   request.details.job = supervision_.job;
   request.details.seconds_allowed = supervision_.seconds;
+  request.details.goes_first = supervision_.goes_first;
   request.listener = supervision_.listener;
   request.announces_wait &= request.listener == nullptr;
   lease::Lease lease(arena);

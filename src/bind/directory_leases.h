@@ -7,10 +7,12 @@
 
 namespace gpushim {
 
-// What the supervisor of `gpushim run --detach` or `--time` adds to a request.
+// What those flags of `gpushim run` that are no settings add to a request.
 struct Supervision {
-  string_view job = {};              // the id of a detached job
-  int64_t seconds = 0;               // how long the job may run; 0 for no limit
+  string_view job = {};  // the id of a detached job
+  int64_t seconds = 0;   // how long the job may run; 0 for no limit
+  bool goes_first = false;
+  int holder = 0;  // of the holds of the script that has submitted it, since that is no ancestor any more
   WaitListener* listener = nullptr;  // it is told of the wait, in place of the user
 };
 
@@ -45,6 +47,7 @@ class OwnLeases final : public PreviewedLeases {
   explicit OwnLeases(const NodeReader& node, const Supervision& supervision = {})
       : PreviewedLeases(node), supervision_(supervision) {}
 
+  Holds find_holds(Arena& arena, const Facts& facts) override;
   Grant take(Arena& arena, const Facts& facts, const LeaseRequest& asked) override;
   Rejoining rejoin(Arena& arena, const Facts& facts, const Assignment& assignment) override;
 

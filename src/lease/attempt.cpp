@@ -93,6 +93,11 @@ bool Attempt::is_set_aside(int position) const {
 void Attempt::count_claims(int position) {
   Availability& gpu = gpus_[position];
   gpu.leased = load_with_own(position) - gpu.share_for(request_);
+  if (directory_.removed && !request_.is_sublease()) {
+    Ledger earlier(arena_, directory_.removed.get());
+    earlier.add_nameless(uuids_[position]);
+    for (const Entry& entry : earlier) gpu.leased += entry.claim.share;
+  }
   gpu.reserved = is_set_aside(position);
   // A new hold must not be taken for the one that a running job has lost, or the GPU would count as free.
   gpu.excluded = request_.is_sublease()

@@ -25,7 +25,7 @@ Queue read_queue(Arena& arena, int directory, const Ledger& ledger, const Ticket
                                          [&](const Waiter& waiter) { return waiter.user == owner; });
     const uint64_t held = same_user != queue.waiters.end() ? same_user->held : ledger.held_by(owner);
     queue.names.push(name);
-    queue.waiters.push({owner, held, turn.since, turn.is_overdue});
+    queue.waiters.push({owner, held, turn.since, turn.is_overdue, ticket.details(arena).goes_first});
   }
   return queue;
 }

@@ -84,9 +84,13 @@ class Wait {
     if (request_.listener != nullptr) request_.listener->on_queued();
     loader::release_zero_pages();
     for (;;) {
-      if (const std::optional<Grant> end = move_up()) return *end;
-      const std::optional<Grant> end = take_step(lease);
+      std::optional<Grant> end = move_up();
+      if (!end) end = take_step(lease);
       if (!end) continue;
+      if (end->result == LeaseResult::cannot_store && directory_.is_removed() && !is_out_of_time()) {
+        await_directory();
+        continue;
+      }
       // Whoever cancels a ticket that still has its name is sure to be obeyed.
       if (!end->has_gpus() || !place_.ticket().leave_and_see_if_cancelled()) return *end;
       lease.withdraw();
@@ -103,6 +107,16 @@ class Wait {
     return conclude(arena_, directory_, request_, attempt, why);
   }
 
+  // Whoever has removed the directory may be about to make it again, with the right owner.
+  void await_directory() {
+    constexpr int64_t kPatience = 2 * sys::kSecond;
+    watch_.reset();
+    for (const int64_t since = sys::now(); !directory_.open_again(sys::now() - since > kPatience);) {
+      if (interruption_.has_come() || is_out_of_time()) return;
+      sleep(kBlindPause, {-1, 0, 0});
+    }
+  }
+
   // A hold can end, and one whose file a cleaner had deleted comes back within a heartbeat. The first of a
   // line keeps looking, and the others look once.
   bool have_holds_changed() {
@@ -112,7 +126,8 @@ class Wait {
     next_look_at_holds_ = waited() + kHeartbeat;
     has_looked_at_holds_ = true;
     sys::Scratch round;
-    return !std::ranges::equal(find_holds(round, directory_, request_.pool, sys::pid()).positions,
+    const int pid = request_.holds.holder != 0 ? request_.holds.holder : sys::pid();
+    return !std::ranges::equal(find_holds(round, directory_, request_.pool, pid).positions,
                                request_.holds.positions);
   }
 

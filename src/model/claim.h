@@ -27,6 +27,7 @@ struct Details {
   uint64_t started = 0;          // the process's start time, which tells it from a later one with its pid
   int words = 0;                 // of the command line
   int process_group = 0;         // only in a lease that the workers of its job may join
+  bool goes_first = false;       // before its user's other waiters
   bool is_backfilled = false;    // it started on GPUs that were kept for a waiter
   int64_t until = 0;             // Unix time at which a reservation ends; 0 for never
   uint64_t seconds_allowed = 0;  // --time, which counts from the file's modification time

@@ -11,6 +11,8 @@ constexpr string_view kAssignmentVariable = "GPUSHIM_ASSIGNMENT";
 constexpr string_view kCommandVariable = "_GPUSHIM_COMMAND";
 // The names for which a [program] section of the site's file held in this process's parent.
 constexpr string_view kProgramNamesVariable = "_GPUSHIM_PROGRAM";
+// The inode of the pipe that leads to a detached job's log.
+constexpr string_view kLogPipeVariable = "_GPUSHIM_LOG";
 constexpr string_view kSimulatedRootVariable = "GPUSHIM_SIM_ROOT";
 constexpr string_view kSimulatedCpusVariable = "GPUSHIM_SIM_CPUS";
 // Jupyter's server gives each kernel the path of its notebook.

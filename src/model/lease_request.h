@@ -14,6 +14,7 @@ struct Holds {
   uint32_t share = kWholeGpu;  // the smallest among them
   uint64_t tag = 0;            // theirs, or without any the one for this process's first hold
   bool has_any = false;        // in the pool or outside it
+  int holder = 0;              // the nearest process for which any is held
   bool keep_numbering = false;
   uint64_t enclosing_job = 0;  // the id of the lease that is being divided
 };

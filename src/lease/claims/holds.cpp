@@ -37,7 +37,10 @@ Holds find_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool,
           holders[i].pid == 0 ? tag_of(claim.id) == tag_for(ancestor, status)
                               : holders[i].pid == ancestor && holders[i].pid_namespace == pid_namespace();
       if (!is_for_ancestor) continue;
-      if (claim.kind == Kind::hold && !std::exchange(holds.has_any, true)) holds.tag = tag_of(claim.id);
+      if (claim.kind == Kind::hold && !std::exchange(holds.has_any, true)) {
+        holds.tag = tag_of(claim.id);
+        holds.holder = ancestor;
+      }
       const int position = index_of(uuids, claim.uuid);
       if (position < 0) continue;
       holds.keep_numbering |= holders[i].keeps_numbering;

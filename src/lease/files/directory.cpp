@@ -8,6 +8,24 @@
 
 namespace gpushim::lease {
 
+bool Directory::is_removed() const {
+  struct stat status {};
+  return sys::stat(fd(), status) == 0 && status.st_nlink == 0;
+}
+
+bool Directory::open_again(bool may_make) const {
+  sys::Scratch arena;
+  struct stat old {};
+  sys::stat(fd(), old);
+  const char* name = arena.concat(path).data();
+  const bool is_made = may_make && sys::call(SYS_mkdirat, AT_FDCWD, name, old.st_mode & 07777) == 0;
+  const Directory anew(arena, path);
+  if (!anew.file) return false;
+  if (is_made) sys::call(SYS_fchmod, anew.fd(), old.st_mode & 07777);  // whatever the umask
+  removed = sys::Fd(sys::call(SYS_fcntl, fd(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  return sys::call(SYS_dup3, anew.fd(), fd(), O_CLOEXEC) >= 0;
+}
+
 long Directory::check_writable() const {
   if (!file) return fd();
   return locks_reach_others(fd()) ? sys::access(".", W_OK | X_OK, fd()) : -ENOLCK;

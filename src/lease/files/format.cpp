@@ -62,6 +62,7 @@ Text<kLongestDetails> write_details(const Details& details) {
                                    {"started", details.started},
                                    {"words", details.words},
                                    {"group", details.process_group},
+                                   {"first", details.goes_first},
                                    {"backfilled", details.is_backfilled}}) {
     if (value != 0) text << '\n' << key << '=' << value;
   }
@@ -97,6 +98,7 @@ Details parse_details(string_view text) {
     if (key == "started") details.started = parse_number(value).value_or(0);
     if (key == "words") details.words = parse_int(value).value_or(0);
     if (key == "group") details.process_group = parse_int(value).value_or(0);
+    if (key == "first") details.goes_first = value == "1";
     if (key == "backfilled") details.is_backfilled = value == "1";
     if (key == "job") details.job = value;
     if (key == "notebook") details.notebook = value;

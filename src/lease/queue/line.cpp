@@ -15,7 +15,8 @@ FileName name_of_line(const LeaseRequest& request) {
         << request.stored_details().hold_tag;
   // A job with a shorter limit may be backfilled, and a worker may join its own job, so either may pass
   // others.
-  asked << ' ' << request.details.seconds_allowed << ' ' << request.details.process_group;
+  asked << ' ' << request.details.seconds_allowed << ' ' << request.details.process_group << ' '
+        << (request.details.goes_first ? 1 : 0);
   uint64_t key = hash_text(asked);
   for (const PoolEntry& entry : request.pool) key = hash_text(entry.gpu->uuid, key);
   return (FileName(kLinePrefix) << sys::uid() << '.').hex(key, 16);

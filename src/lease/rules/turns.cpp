@@ -4,32 +4,39 @@
 
 namespace gpushim {
 
-// Each waiter gets a priority from what its user holds and from how long it has been due. That is then made
-// no better than the priority of the same user's previous waiter, which keeps each user's waiters in order.
-// Ties go to the earlier arrival.
+// Each waiter gets a place from what its user holds, from how long it has been due, and from its arrival.
+// That is then made no better than the place of the same user's previous waiter, which keeps each user's
+// waiters in order.
 Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own) {
-  struct Priority {  // lower goes first
+  struct Place {  // lower goes first
     uint64_t held = 0;
     int64_t due_since = 0;
+    int arrival = 0;
+    int behind = 0;  // how many of its user's waiters have the same place before it
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implicit `<=> 0` for a pointer
-    auto operator<=>(const Priority&) const = default;
+    auto operator<=>(const Place&) const = default;
   };
-  List<Priority> priorities(arena);
-  for (int i = 0; i < count_of(waiters); ++i) {
-    const Waiter& waiter = waiters[i];
-    Priority priority{waiter.is_overdue ? 0 : waiter.held, waiter.due_since};
-    int earlier = count_of(priorities) - 1;
-    while (earlier >= 0 && waiters[earlier].user != waiter.user) --earlier;
-    if (earlier >= 0) priority = std::max(priority, priorities[earlier]);
-    priorities.push(priority);
+  List<int> order(arena);
+  for (const bool goes_first : {true, false}) {
+    for (int i = 0; i < count_of(waiters); ++i) {
+      if (waiters[i].goes_first == goes_first) order.push(i);
+    }
   }
-  const auto place_of = [&](int i) { return std::pair(priorities[i], i); };
-  List<int> ahead(arena);
-  for (int i = 0; i < count_of(priorities) && own < count_of(priorities); ++i) {
-    if (own < 0 || place_of(i) < place_of(own)) ahead.push(i);
+  List<Place> places(arena);
+  places.resize(waiters.size());
+  if (arena.exhausted()) return {};
+  for (int step = 0; step < count_of(order); ++step) {
+    const Waiter& waiter = waiters[order[step]];
+    Place& place = places[order[step]] = {waiter.is_overdue ? 0 : waiter.held, waiter.due_since, order[step]};
+    int earlier = step - 1;
+    while (earlier >= 0 && waiters[order[earlier]].user != waiter.user) --earlier;
+    if (earlier < 0 || places[order[earlier]] < place) continue;
+    place = places[order[earlier]];
+    ++place.behind;
   }
-  std::ranges::sort(ahead, {}, place_of);
-  return ahead;
+  std::ranges::sort(order, {}, [&](int i) { return places[i]; });
+  if (own >= 0) order.resize(index_of(order, own));
+  return order;
 }
 
 TurnMark next_turn(const TurnMark& current, int gpus_wanted, const TurnFacts& seen) {

@@ -18,14 +18,15 @@ struct Waiter {
   uint64_t held = 0;        // by that user, in the units of kWholeGpu
   int64_t due_since = 0;    // as in TurnMark
   bool is_overdue = false;  // it wants several GPUs, and has been passed once
+  bool goes_first = false;
 };
 
 // The indexes of those who go before waiters[own], in the order in which they go; all if `own` is negative.
 // `waiters` is in order of arrival.
 //
-// Each user's waiters stay in order. Between users, whoever holds the fewest GPUs goes first, and then
-// whoever has been due longest. An overdue waiter counts as holding none, or smaller requests could pass it
-// for ever.
+// Each user's waiters stay in order, except that the others fall in behind one that goes first. Between
+// users, whoever holds the fewest GPUs goes first, and then whoever has been due longest. An overdue waiter
+// counts as holding none, or smaller requests could pass it for ever.
 Span<int> waiters_ahead_of(Arena& arena, Span<Waiter> waiters, int own);
 
 // What the first of a line has seen in the ledger.
