@@ -92,7 +92,9 @@ Settings read_settings(Arena& arena, const Context& context) {
         line != 0 ? arena.concat(context.site_file.path, ", line ", line, ':') : "--exempt (GPUSHIM_EXEMPT)";
     warnings.push(diagnose(arena, msg::kForeignPattern, {origin, foreign}));
   }
-  settings.warnings = warnings;
+  // They travel in a variable, and nobody reads thousands.
+  constexpr size_t kMostWarnings = 16;
+  settings.warnings = Span<Diagnostic>(warnings).first(std::min(warnings.size(), kMostWarnings));
   return settings;
 }
 
