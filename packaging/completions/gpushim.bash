@@ -2,16 +2,17 @@
 # Written by packaging/generate.py.
 _gpushim_words() {
   case $1 in
-  gpushim) echo 'run exec explain status acquire release jobs logs wait cancel doctor probe container cdi library simulate' ;;
-  run) echo '--detach --time --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
+  gpushim) echo 'run exec explain status acquire release jobs logs wait rerun cancel doctor probe container cdi library simulate' ;;
+  run) echo '--detach --time --after --first --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
   exec) echo '--policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
   explain) echo '--ranks --json --policy --rank-var --devices --gpus --map --view --cpu-bind --share --min-free --wait --lock-dir --log --stray --name --unranked --exempt --nic --config --memory --mps --lock -q -v --help --help-all' ;;
   status) echo '--watch --mine --all --json --prometheus --lock-dir --config --help --help-all' ;;
   acquire) echo '--pid --for --extend --json --devices --gpus --share --min-free --wait --lock-dir --log --name --config -q -v --help --help-all' ;;
   release) echo '--pid --dead --lock-dir --config --help --help-all' ;;
-  jobs) echo '--json --prune --help --help-all' ;;
-  logs) echo '--follow --help --help-all' ;;
+  jobs) echo '--failed --json --prune --help --help-all' ;;
+  logs) echo '--follow --lines --help --help-all' ;;
   wait) echo '--help --help-all' ;;
+  rerun) echo '--failed --lost --help --help-all' ;;
   cancel) echo '--all --running --lock-dir --config --help --help-all' ;;
   doctor) echo '--config --timeout --json --help --help-all' ;;
   probe) echo '--json --help --help-all' ;;

@@ -5,6 +5,7 @@
 
 #include "base/print.h"
 #include "commands/common/arguments.h"
+#include "commands/common/background.h"
 #include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
@@ -49,6 +50,7 @@ struct Options {
   JobsOptions jobs;
   LogsOptions logs;
   Words awaited;
+  RerunOptions rerun;
   AcquireOptions acquire;
   ReleaseOptions release;
   DoctorOptions doctor;
@@ -80,6 +82,9 @@ void define_run(CLI::App& command, Options& options) {
   command.add_flag("--detach")->description("Queue the job, print its id and return; see 'gpushim jobs'");
   command.add_option("--time", "End the job this long after its start, with status 124")
       ->option_text("DURATION");
+  command.add_option("--after", "With --detach, queue only once this job has succeeded; may be repeated")
+      ->option_text("JOB");
+  command.add_flag("--first")->description("Go before your own other waiters");
   define_exec(command, options);
   reword(command, "--gpus",
          "How many GPUs the job gets. By default, as many as the command line of torchrun, mpirun, vLLM or "
@@ -156,7 +161,18 @@ void define_cancel(CLI::App& command, Options& options) {
   command.footer("Exits with 1 when no job of yours has that id or name.");
 }
 
+void define_rerun(CLI::App& command, Options& options) {
+  command.add_option("JOB", options.rerun.jobs, "Ids or names; a name may end in *")->option_text(" ");
+  command.add_flag("--failed", options.rerun.failed, "Those that failed, timed out or were skipped");
+  command.add_flag("--lost", options.rerun.lost, "Those that a crash, a shutdown or a logout ended");
+  command.footer("Prints the new ids. Exits with 1 if a job could not be queued.");
+}
+
 void define_jobs(CLI::App& command, Options& options) {
+  command.add_option("JOB", options.jobs.jobs, "Only these ids or names; a name may end in *")
+      ->option_text(" ");
+  command.add_flag("--failed", options.jobs.failed,
+                   "Only those that failed or were lost, and have not been rerun");
   add_json(command, options);
   add_optional(command, "--prune", options.jobs.prune, "[DURATION]",
                "Instead, remove the records and output of jobs that ended at least this long ago")
@@ -169,6 +185,8 @@ void define_logs(CLI::App& command, Options& options) {
       ->option_text(" ")
       ->required();
   command.add_flag("-f,--follow", options.logs.follows, "Go on until the job has ended");
+  add_optional(command, "-n,--lines", options.logs.last_lines, "N", "Begin with the last N lines")
+      ->check(CLI::Range(0, INT_MAX));
 }
 
 void define_wait(CLI::App& command, Options& options) {
@@ -275,7 +293,7 @@ struct Command {
 constexpr Command kCommands[] = {
     {"run", "Wait for free GPUs, and run a job as if the machine had only those",
      "gpushim run --gpus 2 -- python train.py",
-     "--detach --time --gpus --devices --share --memory --min-free --wait --name", define_run,
+     "--detach --time --after --first --gpus --devices --share --memory --min-free --wait --name", define_run,
      [](Options&) { return kExitOwnError; }},
     {"exec", "Give each rank of a job its own GPU, among those that the job has",
      "gpushim exec -- mpirun -np 4 ./sim",
@@ -296,6 +314,8 @@ constexpr Command kCommands[] = {
      [](Options& o) { return run_logs(o.logs); }},
     {"wait", "Wait for detached jobs, and exit as they did", "gpushim wait 'sweep*' && ./plot", "",
      define_wait, [](Options& o) { return run_wait(o.awaited); }},
+    {"rerun", "Queue detached jobs again that have ended", "gpushim rerun --failed 'sweep*'", "",
+     define_rerun, [](Options& o) { return run_rerun(o.rerun); }},
     {"cancel", "Take your jobs out of the queue, or end them", "gpushim cancel --running train", "",
      define_cancel, [](Options& o) { return run_cancel(o.cancel); }},
     {"doctor", "Find out why a GPU is missing, shared or wrong", "gpushim doctor python", "", define_doctor,
@@ -379,7 +399,7 @@ void parse(CLI::App& app, const Options& options, char** arguments) {
 }
 
 int run_supervised(Startup& startup, const ExecFlags& flags) {
-  return (flags.detaches ? run_detached : run_in_foreground)(startup, flags.time_limit);
+  return (flags.detaches ? run_detached : run_in_foreground)(startup, flags);
 }
 
 int run(int count, char** arguments) {
@@ -443,7 +463,7 @@ extern "C" __attribute__((visibility("default"))) const char* __asan_default_opt
 
 int main(int count, char** arguments) {
   try {
-    return gpushim::cli::run(count, arguments);
+    return gpushim::cli::run(count, gpushim::cli::copy_arguments(count, arguments));
   } catch (const gpushim::cli::Failure& failure) {
     gpushim::print_line(failure.what());
     return failure.status;

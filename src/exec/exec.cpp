@@ -23,7 +23,7 @@ std::optional<int> run_exec(char** arguments, Abilities abilities, Supervise sup
   if (const int status = startup.check()) return status;
   if (flags->detaches || flags->time_limit != kForever)
     return supervise != nullptr ? std::optional(supervise(startup, *flags)) : std::nullopt;
-  const std::optional<int> status = startup.bind(abilities);
+  const std::optional<int> status = startup.bind(abilities, {.goes_first = flags->goes_first});
   return status == 0 ? startup.become() : status;
 }
 

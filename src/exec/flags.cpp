@@ -17,6 +17,9 @@ constexpr Message kMissingCommand{"missing-command", "{} needs a command: gpushi
 
 constexpr Message kOnlyForRun{"unknown-flag", "exec has no flag '{}'", "use 'gpushim run {}'"};
 
+constexpr Message kAfterNeedsDetach{"unknown-flag", "--after is for a detached job",
+                                    "add --detach, or write 'gpushim wait JOB && gpushim run ...'"};
+
 bool has_separator(char** arguments) {
   for (; *arguments != nullptr; ++arguments) {
     if (string_view(*arguments) == "--") return true;
@@ -55,18 +58,26 @@ bool is_value(Arena& arena, const SettingSpec& spec, const char* word, bool is_s
   return spec.when_bare.empty() || is_spare || parse_setting(arena, spec.setting, "", word);
 }
 
-// --detach and --time are no settings, since they are for this command and not for its children.
-Diagnostic read_supervisors_flag(Arena& arena, char**& arguments, ExecFlags& flags) {
+// The flags of `run` that are no settings, since they are for this command and not for its children.
+bool is_flag_of_run(string_view word) {
+  return has_word("--detach --first", word) || has_word("--time --after", head(word, word.find('=')));
+}
+
+Diagnostic read_flag_of_run(Arena& arena, char**& arguments, ExecFlags& flags) {
   constexpr string_view kLimits = "a duration such as 90, 10m or 1h30m, or forever";
   string_view value = *arguments;
-  if (value == "--detach") {
-    flags.detaches = true;
+  const string_view flag = take_until(value, '=');
+  flags.detaches |= flag == "--detach";
+  flags.goes_first |= flag == "--first";
+  if (flag != "--time" && flag != "--after") return {};
+  if (flag == *arguments && arguments[1] != nullptr && !has_prefix(arguments[1], "--")) value = *++arguments;
+  if (value.empty())
+    return diagnose(arena, kMissingValue, {flag, flag == "--time" ? kLimits : "a job's id or name"});
+  if (flag == "--after") {
+    List<string_view> after(arena, flags.after);
+    after.push(value);
+    flags.after = after;
     return {};
-  }
-  if (take_until(value, '=') == *arguments) {
-    if (arguments[1] == nullptr || has_prefix(arguments[1], "--"))
-      return diagnose(arena, kMissingValue, {"--time", kLimits});
-    value = *++arguments;
   }
   flags.time_limit = parse_duration(clean_value(value)).value_or(0);
   return flags.time_limit > 0 ? Diagnostic() : diagnose(arena, msg::kBadSetting, {"--time", value, kLimits});
@@ -100,7 +111,7 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
     set_variable(arena, Setting::policy, name, "lock");
   }
   setenv(kCommandVariable.data(), name.data(), name == "run" ? 1 : 0);
-  ExecFlags flags;
+  ExecFlags flags{.arguments = arguments - 1};
   List<Setting> given(arena);
   for (; *arguments != nullptr && (*arguments)[0] == '-'; ++arguments) {
     const string_view word = *arguments;
@@ -110,10 +121,9 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
     }
     if (word == "-h" || word == "--help" || word == "--help-all") return ExecFlags{Wanted::help};
     if (word == "--version") return ExecFlags{Wanted::version};
-    const bool is_supervisors = word == "--detach" || word == "--time" || has_prefix(word, "--time=");
-    if (is_supervisors && name != "run") return diagnose(arena, kOnlyForRun, {word, word});
-    if (is_supervisors) {
-      if (const Diagnostic error = read_supervisors_flag(arena, arguments, flags)) return error;
+    if (is_flag_of_run(word)) {
+      if (name != "run") return diagnose(arena, kOnlyForRun, {word, word});
+      if (const Diagnostic error = read_flag_of_run(arena, arguments, flags)) return error;
       continue;
     }
     const Result<int> taken = apply_setting_flag(arena, arguments, has_separator(arguments));
@@ -127,6 +137,7 @@ Result<ExecFlags> apply_exec_flags(Arena& arena, char** arguments) {
     for (const Setting setting : given) note_flag(arena, setting);
   }
   if (*arguments == nullptr) return diagnose(arena, kMissingCommand, {name, name});
+  if (!flags.after.empty() && !flags.detaches) return diagnose(arena, kAfterNeedsDetach);
   flags.command = arguments;
   return flags;
 }

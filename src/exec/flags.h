@@ -17,7 +17,10 @@ enum class Wanted { command, help, version };
 struct ExecFlags {
   Wanted wanted = Wanted::command;
   char** command = nullptr;
+  char** arguments = nullptr;  // all of them, from the name on
   bool detaches = false;
+  bool goes_first = false;
+  Span<string_view> after = {};
   int64_t time_limit = kForever;  // in nanoseconds
 };
 // Applies the flags of `exec` or `run`, whose name `arguments` start with. They are parsed by hand, since a

@@ -96,17 +96,33 @@ std::optional<int> Startup::run_loop(const Context& context, const Supervision& 
   return assignment.outcome == Outcome::refused ? report(assignment.error, exit_status_of(assignment)) : 0;
 }
 
-std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervision) {
-  // The library will not check this program's GPU at cuInit, so the driver must be asked now.
-  if (!target_.preloadable && abilities != Abilities::full) return {};
+Context Startup::observe_command(Abilities abilities) const {
   Context context = observe(arena_, current_environment(), identify_program(command_),
                             target_.preloadable ? Stage::exec : Stage::init, abilities == Abilities::full);
   context.sizes_job = sizes_job_;
   context.has_outer_job_ended = sizes_job_ && has_outer_job_ended(arena_);
-  if (context.has_outer_job_ended) close_outer_lease(arena_);
   char resolved[PATH_MAX];
   if (context.program.is_launcher && realpath(program_.c_str(), resolved) != nullptr)
     context.executable = arena_.concat(base_name(resolved));
+  return context;
+}
+
+int Startup::check_request() {
+  const Context context = observe_command(Abilities::full);
+  DryRun process(context);
+  PreviewedLeases leases(node_);
+  const Binding* binding = gpushim::bind(arena_, process, node_, leases);
+  if (binding == nullptr) return report(diagnose(arena_, msg::kOutOfMemory));
+  const Assignment& assignment = binding->assignment;
+  const bool is_refused = assignment.outcome == Outcome::refused || assignment.outcome == Outcome::no_gpus;
+  return is_refused && assignment.lease_result != LeaseResult::busy ? report(assignment.error) : 0;
+}
+
+std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervision) {
+  // The library will not check this program's GPU at cuInit, so the driver must be asked now.
+  if (!target_.preloadable && abilities != Abilities::full) return {};
+  const Context context = observe_command(abilities);
+  if (context.has_outer_job_ended) close_outer_lease(arena_);
   if (const std::optional<int> status = run_loop(context, supervision); status != 0) return status;
 
   if (!target_.preloadable) MpsClient(arena_, *binding_).leave_to_program();

@@ -21,6 +21,8 @@ class Startup {
   int check();
   // Gives this process the command's GPUs and variables. Nothing if that takes more than its abilities.
   std::optional<int> bind(Abilities abilities, const Supervision& supervision = {});
+  // What bind() would refuse however long it waited. It changes nothing.
+  int check_request();
   // For a supervisor, which stays and forks. become() needs no such step, because exec ends the session.
   void close_monitor() { node_.close(); }
   // Returns only if it fails.
@@ -31,6 +33,7 @@ class Startup {
   const Binding* binding() const { return binding_; }
 
  private:
+  Context observe_command(Abilities abilities) const;
   std::optional<int> run_loop(const Context& context, const Supervision& supervision);
 
   Arena& arena_;

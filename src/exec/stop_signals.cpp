@@ -14,8 +14,13 @@ volatile std::sig_atomic_t caught = 0;
 
 void remember(int signal) { caught = signal; }
 
-void replace_handlers(void (*from)(int), void (*to)(int)) {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+void pass_over(int /*signal*/) {}
+
+using Handler = void (*)(int);
+
+void replace_handlers(Handler from, Handler to,
+                      std::initializer_list<int> signals = {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int signal : signals) {
     struct sigaction action {};
     sigaction(signal, nullptr, &action);
     if (action.sa_handler != from) continue;
@@ -26,7 +31,12 @@ void replace_handlers(void (*from)(int), void (*to)(int)) {
 
 }  // namespace
 
-void catch_stop_signals() { replace_handlers(SIG_DFL, remember); }
+void catch_stop_signals() {
+  replace_handlers(SIG_DFL, remember);
+  // These are meant for jobs that run, and reach waiters only because those have the same command line. exec
+  // restores the default.
+  replace_handlers(SIG_DFL, pass_over, {SIGUSR1, SIGUSR2});
+}
 
 void obey_stop_signals() {
   replace_handlers(remember, SIG_DFL);

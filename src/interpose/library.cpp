@@ -1,5 +1,8 @@
 // The library's entry points other than its hooks: its constructor, the helper process and the C API.
+#include <cstdio>
+
 #include "base/sys.h"
+#include "bind/environ.h"
 #include "interpose/host/guards.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
@@ -16,10 +19,20 @@ using gpushim::session::Snapshot;
 
 namespace {
 
+// stdio holds back what goes to a pipe, so a detached job's log would be empty while it runs, and lose its
+// end if the job is killed.
+void write_log_by_lines() {
+  const auto log = gpushim::parse_number(gpushim::current_environment()[gpushim::kLogPipeVariable]);
+  struct stat output {};
+  if (log && gpushim::sys::stat(1, output) == 0 && S_ISFIFO(output.st_mode) && output.st_ino == *log)
+    setvbuf(stdout, nullptr, _IOLBF, 0);
+}
+
 // Only glibc passes arguments to constructors.
 __attribute__((constructor)) void at_load(int /*count*/, const char* const* arguments) {
   gpushim::find_next_getenv();
   gpushim::find_next_exits();
+  write_log_by_lines();
   gpushim::session::at_load(gpushim::has_glibc() ? arguments : nullptr);
 }
 

@@ -15,10 +15,11 @@ std::string name_of_flag(const std::string& word) {
   return word.substr(0, word[1] == '-' ? word.find('=') : 2);
 }
 
-// CLI11 would read "--flag=" as a flag whose value is the next word.
+// CLI11 would read "--flag=" as a flag whose value is the next word, and "-n=1" as one whose value is "=1".
 void push_flag(Words& words, const std::string& name, const std::string& value) {
-  words.push_back(value.empty() ? name : name + '=' + value);
-  if (value.empty()) words.emplace_back();
+  const bool is_apart = value.empty() || name[1] != '-';
+  words.push_back(is_apart ? name : name + '=' + value);
+  if (is_apart) words.push_back(value);
 }
 
 }  // namespace
@@ -55,7 +56,7 @@ SplitArguments split_arguments(char** arguments, std::optional<size_t> operands,
       if (*taken == 0) throw Failure("'" + word + "' is no flag; see --help-all");
       next += *taken - 1;
     } else if (kind != FlagKind::without_value && name != word) {
-      push_flag(own, name, word.substr(name.size() + 1));
+      push_flag(own, name, word.substr(name.size() + (word[name.size()] == '=' ? 1 : 0)));
     } else if (kind == FlagKind::with_value && next != end) {
       push_flag(own, name, *next++);
     } else {

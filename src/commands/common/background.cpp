@@ -3,11 +3,39 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <string>
 #include <vector>
 
 #include "base/sys.h"
+#include "node/system/process.h"
 
 namespace gpushim::cli {
+namespace {
+
+std::span<char> command_line;
+
+}  // namespace
+
+bool is_supervisor(int pid) {
+  const Text<16> name = process_status(pid).name;
+  return name.view() == kSupervisorName || name.view() == kStandbyName;
+}
+
+char** copy_arguments(int count, char** arguments) {
+  static std::vector<std::string> words(arguments, arguments + count);
+  static std::vector<char*> copy;
+  for (std::string& word : words) copy.push_back(word.data());
+  copy.push_back(nullptr);
+  if (count > 0) command_line = {arguments[0], arguments[count - 1] + words.back().size()};
+  return copy.data();
+}
+
+void retitle(const char* name) {
+  prctl(PR_SET_NAME, name);
+  std::ranges::fill(command_line, '\0');
+  string_view(name).copy(command_line.data(), command_line.size());
+}
 
 void leave_session(const char* name) {
   setsid();  // fails if the parent was first to give it a process group, which does as well

@@ -13,13 +13,12 @@
 namespace gpushim::cli {
 namespace {
 
-template <typename SetUp>
-pid_t start(const std::vector<std::string>& command, SetUp set_up) {
+pid_t start(const std::function<void()>& run) {
   const pid_t child = fork_or_fail();
   if (child > 0) return child;
-  set_up();
   try {
-    become(command);
+    run();
+    _exit(kExitOwnError);
   } catch (const Failure& failure) {
     print_line(failure.what());
     _exit(failure.status);
@@ -45,12 +44,16 @@ int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? kExitSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 void become(const std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
+  execvp(command[0].c_str(), pointers_to(command).data());
   const int error = errno;
   throw Failure("cannot run '" + command[0] + "': " + std::strerror(error) + "; check its name and PATH",
                 error == ENOENT ? kExitNotFound : kExitCannotRun);
@@ -63,7 +66,10 @@ int run_and_wait(const std::vector<std::string>& command) {
   for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
     sigaddset(&watched, signal);
   sigprocmask(SIG_BLOCK, &watched, &before);
-  const pid_t child = start(command, [&] { sigprocmask(SIG_SETMASK, &before, nullptr); });
+  const pid_t child = start([&] {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    become(command);
+  });
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t received{};
@@ -75,9 +81,16 @@ int run_and_wait(const std::vector<std::string>& command) {
 }
 
 std::optional<std::string> output_of(const std::vector<std::string>& command) {
+  return output_of([&] { become(command); });
+}
+
+std::optional<std::string> output_of(const std::function<void()>& run) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return {};
-  const pid_t child = start(command, [&] { dup2(ends[1], STDOUT_FILENO); });
+  const pid_t child = start([&] {
+    dup2(ends[1], STDOUT_FILENO);
+    run();
+  });
   close(ends[1]);
   std::string output;
   char buffer[4096];

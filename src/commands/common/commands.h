@@ -43,16 +43,27 @@ struct CancelOptions {
 int run_cancel(const CancelOptions& options);
 
 struct JobsOptions {
-  std::optional<std::string> prune;  // the least age of the records to remove; an empty one is 0
+  Words jobs;
+  bool failed = false;
+  std::optional<std::string>
+      prune;  // the least age of the records to remove, or the first of `jobs`, or empty
 };
 int run_jobs(const JobsOptions& options, bool json);
 
 struct LogsOptions {
   std::string job;
   bool follows = false;
+  std::optional<int> last_lines;
 };
 int run_logs(const LogsOptions& options);
 int run_wait(const Words& words);
+
+struct RerunOptions {
+  Words jobs;
+  bool failed = false;
+  bool lost = false;
+};
+int run_rerun(const RerunOptions& options);
 
 // The library starts this for --mps. Its directory and its GPUs are in MPS's own variables.
 int run_mps_keeper();

@@ -1,9 +1,9 @@
-#include "commands/jobs/records.h"
+#include "commands/common/job_records.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "bind/environ.h"
@@ -16,9 +16,8 @@ namespace gpushim::cli {
 namespace {
 
 constexpr int kRecordFormat = 1;
-constexpr string_view kRecordSuffix = ".json";
 constexpr string_view kStateNames[] = {"waiting",   "running", "finished", "timed-out",
-                                       "cancelled", "lost",    "unknown"};
+                                       "cancelled", "skipped", "lost",     "unknown"};
 
 std::filesystem::path find_jobs_directory() {
   const Environment environment = current_environment();
@@ -30,11 +29,6 @@ std::filesystem::path find_jobs_directory() {
   return std::filesystem::path(environment["HOME"]) / ".local/state/gpushim/jobs";
 }
 
-const std::filesystem::path& jobs_directory() {
-  static const std::filesystem::path directory = find_jobs_directory();
-  return directory;
-}
-
 const std::string& boot_id() {
   static const std::string id(trim(read_whole_file("/proc/sys/kernel/random/boot_id")));
   return id;
@@ -42,9 +36,15 @@ const std::string& boot_id() {
 
 // Later lines add to earlier ones. One that is still being written, or was cut short, is passed over.
 Json merge_lines(string_view text) {
+  // Copying a value recurses as deep as it is nested.
+  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+    constexpr int kDeepest = 16;
+    if (depth > kDeepest) throw std::range_error("nested too deeply");
+    return true;
+  };
   Json fields = Json::object();
   while (has_part(text, "\n")) {
-    const Json line = Json::parse(take_until(text, '\n'), nullptr, false);
+    const Json line = Json::parse(take_until(text, '\n'), limit_depth, false);
     if (line.is_object()) fields.update(line);
   }
   return fields;
@@ -81,11 +81,50 @@ JobRecord parse_job(const std::string& id, const Json& fields, bool is_locked) {
           .supervisor = is_near && is_locked ? fields.at("pid").get<int>() : 0,
           .gpus = field_of<Words>(fields, "gpus").value_or(Words()),
           .submitted = fields.at("submitted"),
+          .first_submitted = field_of<double>(fields, "first_submitted").value_or(fields.at("submitted")),
           .started = field_of<double>(fields, "started"),
           .ended = field_of<double>(fields, "ended"),
           .time_limit = field_of<double>(fields, "time_limit"),
           .exit_status = field_of<int>(fields, "exit_status"),
-          .output_error = field_of<std::string>(fields, "output_error").value_or("")};
+          .end_reason = field_of<std::string>(fields, "end_reason").value_or(""),
+          .output_error = field_of<std::string>(fields, "output_error").value_or(""),
+          .after = field_of<Words>(fields, "after").value_or(Words()),
+          .replaces = field_of<std::string>(fields, "replaces").value_or(""),
+          .replaced_by = field_of<std::string>(fields, "replaced_by").value_or("")};
+}
+
+std::string content_of(int file) {
+  struct stat status {};
+  sys::stat(file, status);
+  std::string text(status.st_size, '\0');
+  text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), 0), 0));
+  return text;
+}
+
+// Returns 0 or -errno. A network file system reports a full disk only when asked to write the data out, and
+// shows other machines nothing before.
+long write_durably(int file, string_view text, size_t offset) {
+  const long written = sys::call(SYS_pwrite64, file, text.data(), text.size(), offset);
+  if (written != static_cast<long>(text.size())) return written < 0 ? written : -ENOSPC;
+  return sys::call(SYS_fdatasync, file);
+}
+
+// The line takes the place of the spaces at the end, and of a line that was cut short.
+long add_line_to(int file, const Json& fields, size_t room_after) {
+  const std::string line = fields.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return write_durably(file, line + std::string(room_after, ' '), content_of(file).rfind('\n') + 1);
+}
+
+Words ids_of_jobs() {
+  Words ids;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(jobs_directory(), error)) {
+    if (entry.path().extension() == kStateSuffix) ids.push_back(entry.path().stem());
+  }
+  if (error && error != std::errc::no_such_file_or_directory)
+    throw Failure(fmt::format("cannot read the records of jobs in '{}': {}",
+                              printable(jobs_directory().string()), error.message()));
+  return ids;
 }
 
 [[noreturn]] void cannot_keep_record(long error) {
@@ -107,110 +146,123 @@ double time_now() {
   const int64_t microseconds = sys::now(CLOCK_REALTIME) / 1000;
   return static_cast<double>(microseconds) / 1e6;
 }
-std::string record_path(const std::string& id) {
-  return jobs_directory() / (id + std::string(kRecordSuffix));
+const std::filesystem::path& jobs_directory() {
+  static const std::filesystem::path directory = find_jobs_directory();
+  return directory;
 }
-std::string output_path(const std::string& id) { return jobs_directory() / (id + ".log"); }
+
+std::string path_of_job(const std::string& id, const char* suffix) {
+  return jobs_directory() / (id + suffix);
+}
 
 std::optional<JobRecord> read_job(const std::string& id) {
-  const sys::Fd file = sys::open(record_path(id).c_str(), O_RDONLY | O_NONBLOCK);
+  const sys::Fd file = sys::open(path_of_job(id, kStateSuffix).c_str(), O_RDONLY | O_NONBLOCK);
   if (!file) return file.get() == -ENOENT ? std::nullopt : std::optional(JobRecord{id});
   // The lock comes first, or a job that ended in between would look lost.
   const bool is_locked = lease::find_lock(file.get()).l_type != F_UNLCK;
-  struct stat status {};
-  sys::stat(file.get(), status);
-  if (status.st_size == 0) return {};  // it has yet to be accepted
-  std::string text(status.st_size, '\0');
-  text.resize(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0));
+  const std::string text = content_of(file.get());
+  if (text.empty()) return {};  // it has yet to be accepted
   try {
     return parse_job(id, merge_lines(text), is_locked);
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     return JobRecord{id};
   }
 }
 
 std::vector<JobRecord> read_jobs() {
   std::vector<JobRecord> jobs;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(jobs_directory(), error)) {
-    if (entry.path().extension() != kRecordSuffix) continue;
-    if (std::optional<JobRecord> job = read_job(entry.path().stem())) jobs.push_back(std::move(*job));
+  std::map<std::string, std::string> replacements;
+  for (const std::string& id : ids_of_jobs()) {
+    std::optional<JobRecord> job = read_job(id);
+    if (!job) continue;
+    if (!job->replaces.empty()) replacements[job->replaces] = id;
+    jobs.push_back(std::move(*job));
   }
-  if (error && error != std::errc::no_such_file_or_directory)
-    throw Failure(fmt::format("cannot read the records of jobs in '{}': {}",
-                              printable(jobs_directory().string()), error.message()));
+  // A crash may have come between a rerun and its note in the old record.
+  for (JobRecord& job : jobs) {
+    if (replacements.contains(job.id)) job.replaced_by = replacements[job.id];
+  }
   std::ranges::sort(jobs, {}, &JobRecord::submitted);
   return jobs;
 }
 
-bool names_job(string_view word, string_view id, string_view name) {
-  if (word.ends_with('*')) return !name.empty() && has_prefix(name, head(word, word.size() - 1));
-  return !word.empty() && (equals_ignoring_case(word, id) || word == name);
+// The state goes last, so that nothing is ever left without it.
+bool remove_job(const std::string& id) {
+  for (const char* suffix : {kOutputSuffix, kRequestSuffix}) unlink(path_of_job(id, suffix).c_str());
+  return unlink(path_of_job(id, kStateSuffix).c_str()) == 0;
 }
 
-JobRecord await_job(const std::string& id) {
-  for (int64_t pause = sys::kMillisecond;; pause = std::min(2 * pause, 100 * sys::kMillisecond)) {
-    const std::optional<JobRecord> job = read_job(id);
-    if (!job) throw Failure(fmt::format("the record of job {} has been removed", id));
-    if (job->is_over()) return *job;
-    sys::sleep(pause);
+void remove_unwritten_jobs() {
+  for (const std::string& id : ids_of_jobs()) {
+    const sys::Fd file = sys::open(path_of_job(id, kStateSuffix).c_str(), O_RDWR | O_NONBLOCK);
+    const auto is_empty = [&] { return sys::call(SYS_lseek, file.get(), 0, SEEK_END) == 0; };
+    if (is_empty() && lease::set_lock(file.get(), F_WRLCK) == 0 && is_empty()) remove_job(id);
   }
 }
 
-RecordWriter::RecordWriter(const Words& command, string_view name, int64_t time_limit) {
-  make_jobs_directory();
+void mark_replaced(const std::string& id, const std::string& by) {
+  add_line_to(sys::open(path_of_job(id, kStateSuffix).c_str(), O_RDWR).get(), {{"replaced_by", by}}, 0);
+}
+
+// Until it is locked, the file looks like that of a submission that was killed, and may be removed.
+long RecordWriter::create() {
+  id_ = fmt::format("{:08x}", sys::random_id() & 0xffffffff);
   // O_EXCL keeps ids apart between machines too.
-  do {
-    id_ = fmt::format("{:08x}", sys::random_id() & 0xffffffff);
-    record_ = sys::open(record_path(id_).c_str(), O_RDWR | O_CREAT | O_EXCL, AT_FDCWD, 0600);
-  } while (record_.get() == -EEXIST);
-  if (!record_) cannot_keep_record(record_.get());
-  output_ = sys::open(output_path(id_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, AT_FDCWD, 0600);
+  record_ = sys::open(path_of_job(id_, kStateSuffix).c_str(), O_RDWR | O_CREAT | O_EXCL, AT_FDCWD, 0600);
+  if (const long error = record_ ? lease::set_lock(record_.get(), F_WRLCK) : record_.get()) return error;
+  struct stat status {};
+  return sys::stat(record_.get(), status) == 0 && status.st_nlink == 0 ? -EAGAIN : 0;
+}
+
+RecordWriter::RecordWriter(const JobRecord& job, string_view request) {
+  make_jobs_directory();
+  long error = -EAGAIN;
+  while (error == -EEXIST || error == -EAGAIN) error = create();
+  if (!record_) cannot_keep_record(error);
+  const auto make = [&](const char* suffix, int flags) {
+    return sys::open(path_of_job(id_, suffix).c_str(), O_WRONLY | O_CREAT | O_TRUNC | flags, AT_FDCWD, 0600);
+  };
+  output_ = make(kOutputSuffix, O_APPEND);
+  const sys::Fd request_file = make(kRequestSuffix, 0);
 
   // The later lines get their room now, while a full disk can still be reported to the user.
   constexpr size_t kRoomForLaterLines = 2048;
-  std::error_code ignored;
-  const Json fields = {
-      {"format", kRecordFormat},
-      {"name", name},
-      {"command", command},
-      {"directory", std::filesystem::current_path(ignored).string()},
-      {"host", sys::host_name().view()},
-      {"boot", boot_id()},
-      {"pid", getpid()},
-      {"pid_namespace", pid_namespace()},
-      {"submitted", time_now()},
-      {"time_limit", time_limit == kForever ? Json() : Json(static_cast<double>(time_limit) / sys::kSecond)}};
-  long error = output_ ? lease::set_lock(record_.get(), F_WRLCK) : output_.get();
-  if (error == 0) error = add_line(fields, kRoomForLaterLines);
+  const Json fields = {{"format", kRecordFormat},
+                       {"name", job.name},
+                       {"command", job.command},
+                       {"directory", job.directory},
+                       {"host", sys::host_name().view()},
+                       {"boot", boot_id()},
+                       {"pid", getpid()},
+                       {"pid_namespace", pid_namespace()},
+                       {"submitted", time_now()},
+                       {"time_limit", job.time_limit ? Json(*job.time_limit) : Json()},
+                       {"after", job.after},
+                       {"replaces", text_or_null(job.replaces)},
+                       {"first_submitted", job.replaces.empty() ? Json() : Json(job.first_submitted)}};
+  if (error == 0) error = std::min({0, output_.get(), request_file.get()});
+  if (error == 0) error = write_durably(request_file.get(), request, 0);
+  if (error == 0) error = add_line_to(record_.get(), fields, kRoomForLaterLines);
   if (error == 0) return;
-  remove();
+  remove_job(id_);
   cannot_keep_record(error);
 }
 
-long RecordWriter::add_line(const Json& fields, size_t room_after) {
-  const std::string line = fields.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-  const std::string text = line + std::string(room_after, ' ');
-  const long written = sys::call(SYS_pwrite64, record_.get(), text.data(), text.size(), length_);
-  if (written != static_cast<long>(text.size())) return written < 0 ? written : -ENOSPC;
-  length_ += line.size();
-  // A network file system reports a full disk only now, and shows other machines nothing before.
-  return sys::call(SYS_fdatasync, record_.get());
+void RecordWriter::add_line(const Json& fields) const { add_line_to(record_.get(), fields, 0); }
+
+void RecordWriter::add_start(const std::vector<std::string>& gpus) const {
+  add_line({{"started", time_now()}, {"gpus", gpus}, {"pid", getpid()}});
 }
 
-void RecordWriter::add_start(const std::vector<std::string>& gpus) {
-  add_line({{"started", time_now()}, {"gpus", gpus}});
+void RecordWriter::add_supervisor() const { add_line({{"pid", getpid()}}); }
+
+void RecordWriter::add_end(JobState state, int exit_status, string_view reason) const {
+  add_line({{"ended", time_now()},
+            {"end", name_of(state)},
+            {"exit_status", exit_status},
+            {"end_reason", text_or_null(reason)}});
 }
 
-void RecordWriter::add_end(JobState state, int exit_status) {
-  add_line({{"ended", time_now()}, {"end", name_of(state)}, {"exit_status", exit_status}});
-}
-
-void RecordWriter::add_output_error(string_view error) { add_line({{"output_error", error}}); }
-
-void RecordWriter::remove() const {
-  unlink(output_path(id_).c_str());
-  unlink(record_path(id_).c_str());
-}
+void RecordWriter::add_output_error(string_view error) const { add_line({{"output_error", error}}); }
 
 }  // namespace gpushim::cli

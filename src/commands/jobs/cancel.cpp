@@ -3,9 +3,11 @@
 
 #include <csignal>
 #include <map>
+#include <set>
 
+#include "commands/common/background.h"
 #include "commands/jobs/family.h"
-#include "commands/jobs/records.h"
+#include "commands/jobs/job_names.h"
 #include "commands/leases/occupancy.h"
 #include "lease/claims/ledger.h"
 #include "lease/queue/line.h"
@@ -22,6 +24,8 @@ struct Candidate {
   const WaiterReport* waiter = nullptr;
   std::optional<struct stat> lease_file = {};
   std::optional<JobRecord> record = {};
+  uint64_t outer_tag = 0;  // that of the lease which it runs or waits in, if any
+  uint64_t inner_tag = 0;  // that of the jobs inside its own lease
 
   bool has_started() const { return record ? record->state == JobState::running : lease_file.has_value(); }
   bool is_supervised_here() const { return record && record->supervisor > 0; }
@@ -36,6 +40,8 @@ void add_leases(const lease::Directory& directory, Candidates& candidates) {
     const lease::Details details = ledger.details_of(entry);
     Candidate job{std::string(details.name), entry.owner, name_of_owner(entry.owner, details)};
     job.lease_file = lease::ProbedFile(directory.fd(), file_name(entry.claim).c_str()).status();
+    job.outer_tag = entry.claim.kind == lease::Kind::sublease ? lease::tag_of(entry.claim.id) : 0;
+    job.inner_tag = lease::tag_within(entry.claim.id);
     candidates.emplace(shown_id(entry.claim.id, details), job);
   }
 }
@@ -75,6 +81,23 @@ Candidates named_by(const Candidates& all, const std::string& word, bool also_ru
   return others;
 }
 
+// What a job has queued inside its lease ends with it.
+void add_inner_jobs(const Candidates& all, Candidates& chosen) {
+  std::multimap<uint64_t, const Candidates::value_type*> by_outer_tag;
+  for (const auto& entry : all) by_outer_tag.emplace(entry.second.outer_tag, &entry);
+  std::vector<const Candidate*> unvisited;
+  for (const auto& [id, job] : chosen) unvisited.push_back(&job);
+  while (!unvisited.empty()) {
+    const Candidate& outer = *unvisited.back();
+    unvisited.pop_back();
+    if (outer.inner_tag == 0) continue;
+    for (auto [inner, end] = by_outer_tag.equal_range(outer.inner_tag); inner != end; ++inner) {
+      const Candidate& job = inner->second->second;
+      if (job.owner == outer.owner && chosen.insert(*inner->second).second) unvisited.push_back(&job);
+    }
+  }
+}
+
 long cancel_waiter(const lease::Directory& directory, const WaiterReport& waiter) {
   const sys::Fd home = lease::open_line(directory.fd(), waiter.line.empty() ? "." : waiter.line.c_str());
   return lease::cancel_ticket(home.get(), waiter.ticket);
@@ -82,9 +105,9 @@ long cancel_waiter(const lease::Directory& directory, const WaiterReport& waiter
 
 // From the back, so that none of them starts because one ahead of it has gone. Returns the ids of those that
 // will never start.
-Words cancel_waiters(const lease::Directory& directory, const std::vector<WaiterReport>& queue,
-                     const Candidates& chosen) {
-  Words cancelled;
+std::set<std::string> cancel_waiters(const lease::Directory& directory,
+                                     const std::vector<WaiterReport>& queue, const Candidates& chosen) {
+  std::set<std::string> cancelled;
   for (auto waiter = queue.rbegin(); waiter != queue.rend(); ++waiter) {
     const std::string id = shown_id(lease::id_of(waiter->ticket), waiter->details);
     if (!chosen.contains(id) || chosen.at(id).waiter != &*waiter) continue;
@@ -92,32 +115,91 @@ Words cancel_waiters(const lease::Directory& directory, const std::vector<Waiter
     if (error != 0 && error != -ENOENT)
       throw Failure(
           fmt::format("cannot cancel {}: {}; end its process instead", id, describe_error(error).view()));
-    if (error == 0) cancelled.push_back(id);
+    if (error != 0) continue;
+    cancelled.insert(id);
+    const lease::Details& details = waiter->details;
+    if (details.pid_namespace == pid_namespace() && owner_of(details.pid) == waiter->uid &&
+        is_supervisor(details.pid))
+      send_stop_request(details.pid, {StopRequest::cancel_if_waiting, sys::uid()});
   }
   return cancelled;
 }
 
-// For jobs with no supervisor to do it. A process that loses its parent on the way is still known by its pid
-// and the time of its start.
+// For jobs whose supervisor this user does not know, or that have none. A process that loses its parent on
+// the way is still known by its pid and the time of its start.
 void end_holders_of(const std::vector<struct stat>& leases) {
   std::map<int, uint64_t> start_times;
   const auto find_them = [&] {
-    std::vector<int> family = find_family([&](int pid) {
+    Family family = find_family([&](int pid) {
       return (start_times.contains(pid) && start_times[pid] == process_status(pid).start_time) ||
              std::ranges::any_of(leases, [&](const struct stat& file) { return holds_lease(pid, file); });
     });
-    for (const int pid : family) start_times[pid] = process_status(pid).start_time;
+    for (const int pid : family.processes) start_times[pid] = process_status(pid).start_time;
     return family;
   };
-  const std::vector<int> first = find_them();
-  if (first.empty())
+  const Family first = find_them();
+  if (first.processes.empty() && first.supervisors.empty())
     throw Failure(
         "the job's processes cannot be seen from here; cancel it where it runs, as in its container");
-  ask_to_end(first);
+  ask_to_end(first, {StopRequest::cancel, sys::uid()});
   const int64_t deadline = sys::now() + kGrace;
-  for (std::vector<int> family; !(family = find_them()).empty(); sys::sleep(50 * sys::kMillisecond)) {
+  for (Family family; !(family = find_them()).processes.empty(); sys::sleep(50 * sys::kMillisecond)) {
     if (sys::now() >= deadline) kill_all(family);
   }
+}
+
+// The record once the supervisor has obeyed, or has started the job that it was only to keep from starting.
+JobRecord await_answer(const JobRecord& asked, bool also_running, int64_t deadline) {
+  for (;; sys::sleep(5 * sys::kMillisecond)) {
+    const JobRecord job = read_job(asked.id).value_or(asked);
+    if (job.is_over() || (job.started && !also_running)) return job;
+    if (sys::now() > deadline)
+      throw Failure(
+          fmt::format("job {} does not end, so a process of it may hang in the kernel; see 'ps'", job.id),
+          kExitProblem);
+  }
+}
+
+struct Tally {
+  int waiters = 0;
+  int running = 0;
+  Words too_late = {};
+  Words out_of_reach = {};
+};
+
+Tally end_jobs(const Candidates& chosen, const std::set<std::string>& cancelled_tickets, bool also_running) {
+  Tally tally;
+  std::vector<const JobRecord*> supervised;
+  std::vector<struct stat> leases;
+  for (const auto& [id, job] : chosen) {
+    if (job.is_supervised_here()) {
+      supervised.push_back(&*job.record);
+    } else if (cancelled_tickets.contains(id)) {
+      ++tally.waiters;
+    } else if (job.lease_file && also_running) {
+      leases.push_back(*job.lease_file);
+      ++tally.running;
+    } else if (job.waiter != nullptr) {
+      tally.too_late.push_back(id);
+    } else {
+      tally.out_of_reach.push_back(fmt::format("{} on {}", id, printable(job.record->host)));
+    }
+  }
+  // From the back, so that a job is cancelled itself, and not skipped because one before it is.
+  std::ranges::sort(supervised, std::greater(), &JobRecord::submitted);
+  for (const JobRecord* job : supervised)
+    send_stop_request(job->supervisor,
+                      {also_running ? StopRequest::cancel : StopRequest::cancel_if_waiting, sys::uid()});
+  if (!leases.empty()) end_holders_of(leases);
+  const int64_t deadline = sys::now() + 3 * kGrace;
+  for (const JobRecord* asked : supervised) {
+    const JobRecord job = await_answer(*asked, also_running, deadline);
+    if (job.state == JobState::cancelled)
+      ++(job.started ? tally.running : tally.waiters);
+    else
+      tally.too_late.push_back(job.id);
+  }
+  return tally;
 }
 
 }  // namespace
@@ -131,7 +213,13 @@ int run_cancel(const CancelOptions& options) {
   Candidates all;
   for (const WaiterReport& waiter : queue)
     all.emplace(shown_id(lease::id_of(waiter.ticket), waiter.details),
-                Candidate{std::string(waiter.details.name), waiter.uid, waiter.user, &waiter});
+                Candidate{std::string(waiter.details.name),
+                          waiter.uid,
+                          waiter.user,
+                          &waiter,
+                          {},
+                          {},
+                          waiter.details.hold_tag});
   add_leases(directory, all);
   add_records(all);
 
@@ -142,32 +230,18 @@ int run_cancel(const CancelOptions& options) {
       chosen.emplace(id, job);
   }
 
-  const Words waiters = cancel_waiters(directory, queue, chosen);
-  Words supervised;
-  Words out_of_reach;
-  std::vector<struct stat> leases;
-  int started = 0;
-  for (const auto& [id, job] : chosen) {
-    const bool is_cancelled = contains(waiters, id);
-    if (job.is_supervised_here() && (is_cancelled || options.running)) {
-      kill(job.record->supervisor, SIGTERM);
-      supervised.push_back(id);
-    } else if (job.lease_file && options.running) {
-      leases.push_back(*job.lease_file);
-    } else {
-      if (job.waiter == nullptr && !job.lease_file)
-        out_of_reach.push_back(fmt::format("{} on {}", id, printable(job.record->host)));
-      continue;
-    }
-    started += is_cancelled ? 0 : 1;
-  }
-  if (!leases.empty()) end_holders_of(leases);
-  for (const std::string& id : supervised) await_job(id);
-  print(fmt::format("Cancelled {} waiter(s){}.\n", waiters.size(),
-                    options.running ? fmt::format(", and ended {} running job(s)", started) : ""));
-  if (out_of_reach.empty()) return 0;
-  throw Failure(fmt::format("cannot reach {} from here; cancel there, with the job's own --lock-dir",
-                            fmt::join(out_of_reach, ", ")),
+  add_inner_jobs(all, chosen);
+
+  const Tally tally = end_jobs(chosen, cancel_waiters(directory, queue, chosen), options.running);
+  print(fmt::format("Cancelled {} waiter(s){}.\n", tally.waiters,
+                    options.running ? fmt::format(", and ended {} running job(s)", tally.running) : ""));
+  if (!tally.out_of_reach.empty())
+    throw Failure(fmt::format("cannot reach {} from here; cancel there, with the job's own --lock-dir",
+                              fmt::join(tally.out_of_reach, ", ")),
+                  kExitProblem);
+  if (tally.too_late.empty()) return 0;
+  throw Failure(fmt::format("too late for {}, which started or ended meanwhile; see 'gpushim status --mine'",
+                            fmt::join(tally.too_late, ", ")),
                 kExitProblem);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 
 #include "commands/common/background.h"
 #include "commands/common/system_files.h"
@@ -31,7 +32,7 @@ bool has_ended(int pid, const ProcessStatus& status) {
 
 }  // namespace
 
-std::vector<int> find_family(const std::function<bool(int pid)>& is_root) {
+Family find_family(const std::function<bool(int pid)>& is_root) {
   std::map<int, ProcessStatus> processes;
   std::multimap<int, int> children;
   std::vector<int> unvisited;
@@ -39,17 +40,25 @@ std::vector<int> find_family(const std::function<bool(int pid)>& is_root) {
     children.emplace((processes[pid] = process_status(pid)).parent, pid);
     if (is_root(pid)) unvisited.push_back(pid);
   }
-  std::vector<int> family;
+  Family family;
+  std::map<int, int> parents;
   while (!unvisited.empty()) {
     const int pid = unvisited.back();
     unvisited.pop_back();
     const auto process = processes.extract(pid);
     if (process.empty() || process.mapped().name.view() == kMpsKeeperName) continue;
+    parents[pid] = process.mapped().parent;
     for (auto [child, end] = children.equal_range(pid); child != end; ++child)
       unvisited.push_back(child->second);
-    if (pid != getpid() && process.mapped().name.view() != kSupervisorName &&
-        !has_ended(pid, process.mapped()) && kill(pid, 0) == 0)
-      family.push_back(pid);
+    if (pid != getpid() && !has_ended(pid, process.mapped()) && kill(pid, 0) == 0)
+      (is_supervisor(pid) ? family.supervisors : family.processes).push_back(pid);
+  }
+  // A second SIGTERM would interrupt a job that is saving its work after the first.
+  const std::set<int> supervisors(family.supervisors.begin(), family.supervisors.end());
+  for (const int pid : family.processes) {
+    int ancestor = pid;
+    while (parents.contains(ancestor) && !supervisors.contains(ancestor)) ancestor = parents[ancestor];
+    if (!supervisors.contains(ancestor)) family.unsupervised.push_back(pid);
   }
   return family;
 }
@@ -66,14 +75,18 @@ bool holds_lease(int pid, const struct stat& file) {
   });
 }
 
-void ask_to_end(const std::vector<int>& family) {
+// The supervisors come first, so that no job which waits inside the lease starts as another ends.
+void ask_to_end(const Family& family, const StopRequest& why) {
+  for (const int pid : family.supervisors) send_stop_request(pid, why);
   for (const int signal : {SIGTERM, SIGCONT}) {
-    for (const int pid : family) kill(pid, signal);
+    for (const int pid : family.unsupervised) kill(pid, signal);
   }
 }
 
-void kill_all(const std::vector<int>& family) {
-  for (const int pid : family) kill(pid, SIGKILL);
+void kill_all(const Family& family) {
+  // A job may have queued more of them during its grace.
+  for (const int pid : family.supervisors) send_stop_request(pid, {StopRequest::outer_job});
+  for (const int pid : family.processes) kill(pid, SIGKILL);
 }
 
 }  // namespace gpushim::cli

@@ -3,11 +3,11 @@
 // The process that the user started takes the lease, and then stands in for the job: it passes signals on,
 // stops when the job stops, and exits as the job does. The job stays in its process group, and so keeps the
 // terminal. The supervisor is a process of its own, so that the limit holds after the stand-in has gone.
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/print.h"
 #include "commands/common/background.h"
 #include "commands/common/child.h"
 #include "commands/common/output.h"
@@ -41,7 +41,7 @@ class Foreground final : public JobObserver {
 void die_of(int signal, const SignalReader& signals) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  while (signals.next() != 0) continue;
+  while (signals.next()) continue;
   std::signal(signal, SIG_DFL);
   signals.restore();
   raise(signal);
@@ -49,16 +49,19 @@ void die_of(int signal, const SignalReader& signals) {
 
 }  // namespace
 
-int run_in_foreground(Startup& startup, int64_t time_limit) {
-  const auto seconds = seconds_allowed(time_limit);
-  if (const int status = startup.bind(Abilities::full, {.seconds = seconds}).value_or(kExitOwnError))
+int run_in_foreground(Startup& startup, const ExecFlags& flags) {
+  const int64_t time_limit = flags.time_limit;
+  if (const int status =
+          startup
+              .bind(Abilities::full, {.seconds = seconds_allowed(time_limit), .goes_first = flags.goes_first})
+              .value_or(kExitOwnError))
     return status;
   startup.close_monitor();
 
   const SignalReader signals;
   auto [reader, writer] = make_pipe();
   Foreground stand_in(getpid(), writer.get(), signals.fd());
-  prctl(PR_SET_NAME, kSupervisorName);
+  retitle(kSupervisorName);
   const int supervisor = fork_or_fail();
   if (supervisor == 0) {
     supervise(startup, time_limit, signals, stand_in);
@@ -68,13 +71,18 @@ int run_in_foreground(Startup& startup, int64_t time_limit) {
 
   for (pollfd sources[] = {{reader.get(), POLLIN, 0}, {signals.fd(), POLLIN, 0}}; sources[0].revents == 0;) {
     poll(sources, std::size(sources), -1);
-    while (const int signal = signals.next()) kill(supervisor, signal);
+    while (const Signal signal = signals.next()) {
+      if (signal.stop)
+        send_stop_request(supervisor, signal.stop);
+      else
+        kill(supervisor, signal.number);
+    }
   }
   JobEnd end;
   if (read(reader.get(), &end, sizeof end) != sizeof end)
     throw Failure("the job's supervisor has died, so --time no longer holds; see 'gpushim status'");
   if (end.cause == JobEnd::time_up) {
-    say_time_is_up(time_limit);
+    print_line("the job was " + describe_time_limit(time_limit));
   } else if (WIFSIGNALED(end.wait_status)) {
     die_of(WTERMSIG(end.wait_status), signals);
   }

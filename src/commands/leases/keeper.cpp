@@ -10,6 +10,7 @@
 #include "base/print.h"
 #include "bind/directory_leases.h"
 #include "commands/common/background.h"
+#include "commands/common/logout.h"
 #include "commands/common/output.h"
 #include "commands/common/people.h"
 #include "commands/leases/releasing.h"
@@ -112,6 +113,7 @@ Hold::Hold(Purpose purpose, const HoldDuration& hold_duration)
 
 void Hold::start_keeper() {
   node_.close();
+  if (tenure_.duration) outlast_logout("this reservation", facts().settings);
   leave_to_keeper(lease_, details_, tenure_, holder_);
   if (facts().settings.logs(LogLevel::warn))
     std::ranges::for_each(binding_.effects.warnings, print_diagnostic);
@@ -140,6 +142,7 @@ void extend_reservation(OwnPool& own, const lease::Entry& reservation, const lea
   if (lease::ProbedFile(own.directory.fd(), file_name(added).c_str()).details(arena()).gpus == 0)
     fail(own.directory.describe_failure(arena(), -ENOSPC));
   own.node.close();
+  outlast_logout("this reservation", own.facts.settings);
   leave_to_keeper(lease, longer, hold_duration, FollowedProcess(0));
   error = mark_released(own.directory, old);
   if (error == 0) return;

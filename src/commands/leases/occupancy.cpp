@@ -6,8 +6,11 @@
 #include <algorithm>
 
 #include <unistd.h>
+#include "commands/common/background.h"
+#include "commands/common/job_records.h"
 #include "commands/common/output.h"
 #include "commands/common/people.h"
+#include "commands/common/system_files.h"
 #include "lease/attempt.h"
 #include "lease/claims/obstacles.h"
 #include "lease/memory_use.h"
@@ -75,10 +78,27 @@ bool is_still_running(const lease::Details& details) {
          process_status(details.pid).start_time == details.started;
 }
 
+// A supervisor shows no command. Its job's is in the user's own record, and once it runs, in its first
+// process.
+Words words_of_job(const lease::Details& details) {
+  int pid = details.pid;
+  if (is_supervisor(pid) && owner_of(pid) == sys::uid() && parse_number(details.job, 16)) {
+    try {
+      if (const std::optional<JobRecord> job = read_job(std::string(details.job))) return job->command;
+    } catch (const Failure&) {  // the user has no home
+    }
+  }
+  while (pid != 0 && is_supervisor(pid)) {
+    const std::string children = read_whole_file(fmt::format("/proc/{0}/task/{0}/children", pid));
+    pid = parse_int(head(children, children.find(' '))).value_or(0);
+  }
+  return arguments_of(pid);
+}
+
 // The files have only the program's name. The rest is what `ps` would show this user now, without the
 // `gpushim run` that stands in front of a waiter's command.
 string_view live_command(Arena& arena, const lease::Details& details) {
-  const std::vector<std::string> words = is_still_running(details) ? arguments_of(details.pid) : Words();
+  const Words words = is_still_running(details) ? words_of_job(details) : Words();
   auto first = words.end() - std::clamp(details.words, 0, count_of(words));
   if (first == words.end() || lease::public_name_of(*first) != details.command) first = words.begin();
   const std::string command = fmt::format("{}", fmt::join(first, words.end(), " "));

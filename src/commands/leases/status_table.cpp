@@ -194,9 +194,12 @@ std::vector<WaiterReport> in_likely_order(const Occupancy& occupancy) {
     for (const auto& [user, share] : report.shares_by_user) held[user] += share;
   }
   std::multimap<uint64_t, const WaiterReport*> by_held;
-  for (const WaiterReport& waiter : occupancy.queue) {
-    by_held.emplace(held[waiter.user], &waiter);
-    held[waiter.user] += uint64_t{waiter.details.share} * waiter.details.gpus;
+  for (const bool goes_first : {true, false}) {
+    for (const WaiterReport& waiter : occupancy.queue) {
+      if (waiter.details.goes_first != goes_first) continue;
+      by_held.emplace(held[waiter.user], &waiter);
+      held[waiter.user] += uint64_t{waiter.details.share} * waiter.details.gpus;
+    }
   }
   std::vector<WaiterReport> queue;
   queue.reserve(by_held.size());
