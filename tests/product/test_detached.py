@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
-from support.jobs import detach, end_jobs, is_alive, jobs, pids_in, states
+from support.jobs import detach, end_jobs, is_alive, jobs, kill_supervisors, pids_in, states
 from support.leasing import ALICE, BUSY, go_on, with_other_users
 from support.node import read_line, wait_until
 from support.paths import build, need_root
@@ -45,8 +46,11 @@ def test_sweep_outlives_its_login_and_keeps_output_and_status(node):
     assert all(job["waited_seconds"] > 0 and job["ran_seconds"] > 0 for job in listed.values())
     assert node.gpushim("logs", "s5").stdout == node.gpushim("logs", ids[4].upper()).stdout == "5 on 1\noops\n"
     assert [node.gpushim("wait", *words).returncode for words in (["s3"], ["s3", "s2", "s1"], [ids[0]])] == [0, 2, 1]
-    row = node.gpushim("jobs").stdout.splitlines()[2].split()
-    assert (row[:4], row[8]) == ([ids[1], "s2", "finished", "1"], "2")
+    failed, finished = (row.split() for row in node.gpushim("jobs", "s3", "s2").stdout.splitlines()[1:])
+    assert (failed[:4], failed[10], finished[2]) == ([ids[1], "s2", "failed", "1"], "2", "finished")
+    assert " ".join(failed[4:6]) == time.strftime("%m-%d %H:%M", time.localtime(listed[ids[1]]["started"]))
+    assert len(node.gpushim("jobs", "--failed").stdout.splitlines()) == 1 + 27
+    assert node.gpushim("wait", "s3", "s2").stderr == f"gpushim: job {ids[1]} (s2) failed with status 2\n"
 
 
 @pytest.mark.parametrize(
@@ -59,6 +63,7 @@ def test_sweep_outlives_its_login_and_keeps_output_and_status(node):
         (["--min-free", "900G", "--", "true"], 125, "never"),
         (["--time", "4:00", "--", "true"], 125, "1h30m"),
         (["--time", "--", "true"], 125, "needs a value"),
+        (["--after", "nothing", "--", "true"], 125, "no job of yours"),
         (["--wait", 0, "--", "true"], BUSY, "no GPU is free"),
     ],
 )
@@ -132,16 +137,18 @@ def test_cancelled_job_is_no_success_and_starts_no_other(node):
     assert not (node.directory / "ran").exists()
 
 
-def test_job_whose_supervisor_is_killed_is_lost(node):
+def test_job_whose_supervisors_are_all_killed_is_lost(node):
     running = detach(node, "--gpus", 2, "--", "sh", "-c", "echo $$ >pids; exec sleep 300")
     waiting = detach(node, "--", "true")
     (pid,) = pids_in(node.directory / "pids", 1)
     for job in jobs(node).values():
-        os.kill(job["pid"], signal.SIGKILL)
+        kill_supervisors(job)
     for job in (running, waiting):
         result = node.gpushim("wait", job)
         assert result.returncode == 125 and "is lost" in result.stderr
     assert states(node) == ["lost"] * 2
+    refused = node.gpushim("rerun", running)
+    assert refused.returncode == 1 and "still has its lease" in refused.stderr
     node.gpushim("cancel", "--running", running, check=True)
     assert not is_alive(pid)
 
@@ -165,6 +172,38 @@ def test_records_of_other_boots_machines_and_releases(node):
     assert "of 2 job(s)" in node.gpushim("jobs", "--prune").stdout
     assert set(jobs(node)) == {live, "b" * 8, "c" * 8, "d" * 8}
     assert [file.stem for file in node.records.glob("*.log")] == [live]
+    assert "of 3 job(s)" in node.gpushim("jobs", "--prune", "b" * 8, "c" * 8, "d" * 8, live).stdout
+    assert {file.stem for file in node.records.iterdir()} == {live}
+
+
+def test_records_that_are_of_no_use_stand_in_nobodys_way(node):
+    job = detach(node, "--name", "x", "--", "true")
+    node.gpushim("wait", job, check=True)
+    submitted = json.loads((node.records / f"{job}.json").read_text().splitlines()[0])
+    gone = {**submitted, "boot": "other", "host": "gone", "submitted": 1}
+    (node.records / "aaaaaaaa.json").write_text(json.dumps(gone) + "\n")
+    (node.records / "bbbbbbbb.json").write_text('{"command": ' + "[" * 200_000 + "]" * 200_000 + "}\n")
+    for suffix in ("json", "log"):
+        (node.records / f"cccccccc.{suffix}").touch()
+    assert [node.gpushim("wait", word).returncode for word in ("x", "x*", "*")] == [0, 0, 0]
+    assert jobs(node)["b" * 8]["state"] == "unknown" and "damaged" in node.gpushim("wait", "b" * 8).stderr
+    node.gpushim("jobs", "--prune", "x", check=True)
+    assert [file.name for file in node.records.iterdir()] == ["bbbbbbbb.json"]
+
+
+def test_a_star_stands_for_jobs_without_a_name_too(node):
+    detach(node, "--", "sh", "-c", "sleep 0.2; exit 3")
+    detach(node, "--name", "x", "--", "true")
+    assert node.gpushim("wait", "*").returncode == 3
+
+
+@pytest.mark.parametrize("ending", ["", "; printf last"])
+def test_logs_print_the_last_lines(node, ending):
+    job = detach(node, "--", "sh", "-c", f"seq 50000{ending}")
+    node.gpushim("wait", job, check=True)
+    whole = node.gpushim("logs", job).stdout.splitlines(keepends=True)
+    for count in (0, 1, 30000, 60000):
+        assert node.gpushim("logs", "-n", count, job).stdout == "".join(whole[max(0, len(whole) - count) :])
 
 
 def test_full_disk_loses_no_job_in_silence(node):

@@ -195,15 +195,15 @@ def test_job_keeps_its_gpu_when_the_keeper_is_killed(node):
     assert try_lease(node) == "1"
 
 
-def test_replaced_directory_ends_keepers_and_waiters(node):
+def test_replaced_directory_ends_keepers_and_the_waiter_goes_on(node):
     assert node.gpushim("acquire", "--for", "1m", "--gpus", 2).returncode == 0
     process = node.start("gpushim", "acquire", "--for", "1m", "--wait")
     assert "waiting for" in read_line(process.stderr)
     (node.directory / "empty").mkdir()
     wait_until(lambda: node.run("sh", "-c", "rm -rf leases/* && mv -T empty leases").returncode == 0)
-    output, errors = process.communicate(timeout=60)
-    assert (process.returncode, output) == (125, "") and str(node.leases) in errors
-    wait_until(lambda: not keepers(node))
+    assert (process.communicate(timeout=60)[0], process.returncode) in (("0\n", 0), ("1\n", 0))
+    wait_until(lambda: len(keepers(node)) == len(node.held()) == 1)
+    node.gpushim("release", *node.held(), check=True)
 
 
 def test_two_scripts_that_wait_for_each_other_are_parted_by_a_time_limit(node):

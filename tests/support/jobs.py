@@ -1,5 +1,6 @@
 """Detached jobs."""
 
+import contextlib
 import json
 import os
 import signal
@@ -36,8 +37,23 @@ def is_alive(pid):
         return False
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def kill_supervisors(job):
+    """With its standby, if it has started. Both are stopped first, so that neither sees the other go."""
+    pids = [job["pid"], parent_of(job["pid"])] if job["started"] else [job["pid"]]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in reversed(pids):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
 def end_jobs(node):
     for job in jobs(node).values():
         if job["pid"]:
-            os.kill(job["pid"], signal.SIGTERM)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(job["pid"], signal.SIGTERM)
     wait_until(lambda: not {"waiting", "running"} & set(states(node)))
