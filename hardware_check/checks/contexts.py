@@ -8,7 +8,7 @@ from typing import Iterator
 from ..jobs import TIMED_OUT, Answer
 from ..machine import Machine
 from ..report import Result, check, skip
-from .kernels import KEEP, SUM, Route, bare, brief
+from .kernels import KEEP, OLD_DRIVER, SUM, Route, bare, brief
 
 AT_HOOK = "the hook saw it"
 AT_EXIT = "it went past the hook, and was found at exit"
@@ -54,6 +54,19 @@ def was_kept_off(answer: Answer, status: int | None, refusal: str, own: str | No
     if answer.get("error"):
         return status == 1 and answer["error"] == refusal
     return own is not None and answer.get("uuid") == bare(own)
+
+
+def bad_device(machine: Machine) -> Iterator[Result]:
+    """The advice about a device number rests on this, wherever a program hangs or is Python."""
+    name = "the driver's log reports a bad device number"
+    program = machine.programs / "bad_device"
+    seen = machine.ask(program) if program.exists() else {}
+    if not seen or any(words in seen.get("error", "") for words in OLD_DRIVER):
+        yield skip(name, "it needs a build with nvcc, and a driver as new")
+    elif seen.get("has_log") == 0:
+        yield skip(name, "this driver has no log")
+    else:
+        yield check(name, seen.get("refusal") and seen.get("is_logged"), seen)
 
 
 def stray(machine: Machine, route: Route) -> Iterator[Result]:

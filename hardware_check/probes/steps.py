@@ -7,11 +7,11 @@ import importlib.util
 import os
 import sys
 import time
-from ctypes import CDLL, byref, c_int, c_uint, c_uint64, c_void_p, create_string_buffer
+from ctypes import CDLL, byref, c_int, c_size_t, c_uint, c_uint64, c_void_p, create_string_buffer
 from pathlib import Path
 from typing import Callable
 
-from driver_api import call, count, device, library
+from driver_api import call, count, device, library, open_context
 from protocol import answer, serve
 
 PROC = Path(os.environ.get("GPUSHIM_SIM_ROOT") or "/", "proc/driver/nvidia")
@@ -73,6 +73,12 @@ def memory(uuid: str) -> None:
     answer.setdefault("memory", []).append(sizes[0])
 
 
+def take(size: str) -> None:
+    open_context(0)
+    call("cuMemAlloc_v2", byref(c_uint64()), c_size_t(int(size)))
+    answer["taken"] = int(size)
+
+
 STEPS: dict[str, Callable[..., object]] = {
     "set": lambda value: os.environ.update(CUDA_VISIBLE_DEVICES=value),
     "get": lambda: answer.update(visible=os.environ.get("CUDA_VISIBLE_DEVICES")),
@@ -81,7 +87,7 @@ STEPS: dict[str, Callable[..., object]] = {
     "count": lambda: answer.update(zip(("count", "devices"), count())),
     "mapped": lambda: answer.update(mapped=b"/libcuda.so" in Path("/proc/self/maps").read_bytes()),
     "find": lambda module: answer.update(found=importlib.util.find_spec(module) is not None),
-    **{step.__name__: step for step in (prepare, init, peer, information, nvml, memory)},
+    **{step.__name__: step for step in (prepare, init, peer, information, nvml, memory, take)},
 }
 
 

@@ -12,10 +12,12 @@ if(GPUSHIM_NVCC)
     list(APPEND host_options -ccbin ${CMAKE_CXX_COMPILER})
   endif()
   # With machine code for every generation, because a driver cannot compile the PTX of a newer nvcc.
-  add_custom_command(OUTPUT runtime_kernel DEPENDS runtime_kernel.cu answer.h
-    COMMAND ${GPUSHIM_NVCC} -cudart static -arch all-major ${host_options} -o runtime_kernel
-            ${CMAKE_CURRENT_SOURCE_DIR}/runtime_kernel.cu)
-  add_custom_target(hardware_runtime_kernel ALL DEPENDS runtime_kernel)
+  foreach(program runtime_kernel bad_device)
+    add_custom_command(OUTPUT ${program} DEPENDS ${program}.cu answer.h
+      COMMAND ${GPUSHIM_NVCC} -cudart static -arch all-major ${host_options} -o ${program}
+              ${CMAKE_CURRENT_SOURCE_DIR}/${program}.cu)
+  endforeach()
+  add_custom_target(hardware_runtime_kernel ALL DEPENDS runtime_kernel bad_device)
 endif()
 
 # All that `scripts/hardware-check --pack` takes along, for a toolchain that cannot build the other tests.

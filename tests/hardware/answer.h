@@ -13,11 +13,11 @@ static struct {
   double launch_us;
 } answer;
 
-static void set_visible_devices(const char* list) {
+__attribute__((unused)) static void set_visible_devices(const char* list) {
   if (strcmp(list, "-") != 0) setenv("CUDA_VISIBLE_DEVICES", list, 1);
 }
 
-static void note_uuid(const char* bytes) {
+__attribute__((unused)) static void note_uuid(const char* bytes) {
   for (size_t i = 0; i < 16; ++i) snprintf(answer.uuid + 2 * i, 3, "%02x", (unsigned char)bytes[i]);
 }
 

@@ -17,6 +17,7 @@ def test_all_but_the_kernels_results(make_double, gpus, driver):
     assert set(run.verdicts("a kernel's result")) == {"FAIL"}
     assert set(run.verdicts("the simulator reads|gives the memory|driver API: rank|getenv: rank")) == {"ok"}
     if gpus == "a100,a100":
+        assert run.verdicts("counts as free|without a lease|free again|log reports") == ["ok"] * 4, run.text
         assert run.verdicts("runtime reaches the hook|--stray deny|came late") == ["ok"] * 6, run.text
 
 
