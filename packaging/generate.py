@@ -7,7 +7,6 @@ Usage: packaging/generate.py GPUSHIM [--check]
 from __future__ import annotations
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,16 +65,18 @@ def markdown_parts(tables: Table) -> dict[str, str]:
         for row in tables["launchers"]
         if row["rank"] or row["programs"]
     ]
-    commands = []
-    for command in tables["commands"]:
-        taken = re.sub(r"--[\w-]+", r"`\g<0>`", settings_taken(command, tables))
-        rows = [[code(spelled(option)), option["help"]] for option in own_options(command)]
-        commands.append(f"### `{command['usage']}`\n\n" + f"{command['summary']}. {taken}".strip() + "\n")
-        commands += [markdown_table(["Argument", "Meaning"], rows)] if rows else []
+    commands = [
+        [
+            code(command["usage"].removeprefix("gpushim ").replace(" [flags]", "")),
+            command["summary"],
+            ", ".join(code(option["name"]) for option in own_options(command) if is_flag(option)),
+        ]
+        for command in tables["commands"]
+    ]
     return {
         "settings": markdown_table(["Variable", "Flag", "Values", "Meaning"], settings),
         "launchers": markdown_table(["Launcher", "Local rank", "Local size", "Its programs"], launchers),
-        "commands": "\n".join(commands),
+        "commands": markdown_table(["Command", "Does", "Its own flags"], commands),
     }
 
 

@@ -12,10 +12,7 @@ constexpr size_t kWidth = 100;
 
 // The README has the same words.
 constexpr string_view kWhichCommand =
-    "Use 'gpushim run' where jobs share a machine and nothing else hands out its GPUs: it waits for free "
-    "ones. Use "
-    "'gpushim exec', or the preload, which does the same, where the GPUs are already yours and each rank "
-    "needs its own.";
+    "'gpushim run' waits for free GPUs. 'gpushim exec', and the preload, which does the same, do not.";
 
 // `title`, and then the text from column `indent` on, broken between words.
 std::string paragraph(string_view text, const std::string& title = "", size_t indent = 0) {

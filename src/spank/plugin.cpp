@@ -1,4 +1,4 @@
-// lib/gpushim/spank_gpushim.so: the functions that Slurm calls. docs/slurm-plugin.md says what they achieve.
+// lib/gpushim/spank_gpushim.so: the functions that Slurm calls. docs/site.md says what they achieve.
 //
 // Slurm loads the plugin for every job, and fails the job if a `required` plugin returns an error. So the
 // hooks always return success, and only a job that asked for gpushim is ever stopped.

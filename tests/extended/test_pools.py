@@ -1,4 +1,4 @@
-"""The commands of docs/pools.md, with the real programs and NVIDIA's real driver, each beside a control."""
+"""The commands of docs/frameworks.md, with the real programs and NVIDIA's real driver, each beside a control."""
 
 import pytest
 from support.docs import table_commands
@@ -15,7 +15,7 @@ POOLS = {
 
 
 def manuals(ending):
-    (command,) = table_commands("docs/pools.md", f"-- {ending}")
+    (command,) = table_commands("docs/frameworks.md", f"-- {ending}")
     return command
 
 

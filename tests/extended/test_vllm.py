@@ -50,7 +50,7 @@ def test_external_launcher_under_the_view_rank(double):
 
 
 def test_serve_leases_a_gpu_for_each_worker(double):
-    (command,) = table_commands("docs/ray.md", "vllm serve model -tp 2")
+    (command,) = table_commands("docs/frameworks.md", "vllm serve model -tp 2")
     control = run_workers(double, f"vllm serve model -tp 2 {STOPPING}", "vllm", VLLM, check=False)
     assert control.gpus == [0, 1], control.stdout[-5000:] + control.stderr[-3000:]
     assert double.hold().gpus == [0]

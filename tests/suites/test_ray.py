@@ -7,7 +7,7 @@ import json
 import shlex
 
 import pytest
-from support.docs import opening_block
+from support.docs import first_block
 from support.paths import SOURCE, build, tool
 from support.workers import RAY_SITE, ray_environment
 
@@ -45,7 +45,7 @@ def test_without_gpushim_every_engine_takes_the_same_gpu(double, release):
 @pytest.mark.parametrize("way", ["runtime_env", "ray start"])
 def test_each_worker_sees_what_ray_gave_it(double, release, way):
     if way == "runtime_env":
-        report = run_job(double, release, opening_block("ray.md"))
+        report = run_job(double, release, first_block("frameworks.md", "Ray"))
     else:
         report = run_job(
             double, release, "ray.init('auto')", before="gpushim exec -- ray start --head --include-dashboard=false"

@@ -5,7 +5,7 @@ import os
 import shlex
 
 import pytest
-from support.docs import opening_block
+from support.docs import first_block
 from support.node import json_lines, own_lines
 from support.paths import need, tool
 from support.sandbox import running_cluster
@@ -41,7 +41,7 @@ def batch(cluster, options, script, preload=True):
 
 
 def test_manuals_job_script(slurm):
-    (slurm.head.directory / "job.sh").write_text(opening_block("slurm.md"))
+    (slurm.head.directory / "job.sh").write_text(first_block("mpi.md", "Slurm\n"))
     result = slurm.run(f"sbatch -o out job.sh; {wait_for('')}; cat out")
     assert slurm.seen(result) == EACH_ITS_OWN
 

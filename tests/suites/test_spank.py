@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from support.docs import opening_block, readme_command
+from support.docs import first_block, readme_command
 from support.node import own_lines
 from support.paths import build, compile_program, need
 from support.plugin import (
@@ -50,7 +50,7 @@ def either(request):
 
 
 def test_manuals_line(either):
-    line = opening_block("slurm-plugin.md")
+    line = first_block("site.md", "The Slurm plugin")
     assert either.seen(either.run(line.replace(" --gpushim", ""))) == EACH_SEES_BOTH
     result = either.run(line)
     assert (either.seen(result), own_lines(result.stderr)) == (EACH_ITS_OWN, [])

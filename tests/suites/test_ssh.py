@@ -1,7 +1,7 @@
 """MPI on two nodes over real ssh, and Open MPI 5."""
 
 import pytest
-from support.docs import opening_block
+from support.docs import first_block
 from support.node import own_lines
 from support.paths import need, tool
 from support.sandbox import running_cluster
@@ -28,7 +28,7 @@ def on_first_node(cluster, command, **options):
 
 
 def test_manuals_command(cluster):
-    assert cluster.seen(on_first_node(cluster, "env " + opening_block("mpi.md"))) == EACH_ITS_OWN
+    assert cluster.seen(on_first_node(cluster, "env " + first_block("mpi.md"))) == EACH_ITS_OWN
 
 
 @pytest.mark.parametrize("flavour", [*OPEN_MPI, "mpich"])

@@ -5,8 +5,10 @@ import re
 from support.paths import SOURCE
 
 
-def opening_block(page):
-    return re.search(r"^```\w*\n(.*?)^```", (SOURCE / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)[1]
+def first_block(page, heading=""):
+    """The first block of code on a page, or after this heading."""
+    text = (SOURCE / "docs" / page).read_text()
+    return re.search(r"^```\w*\n(.*?)^```", text[text.index(f"# {heading}") :], re.MULTILINE | re.DOTALL)[1]
 
 
 def table_commands(page, ending):
