@@ -33,6 +33,19 @@ def test_hold_belongs_to_the_script_and_not_to_its_subshell(node):
     assert in_gvisor(node, "bash", "-c", script).stdout.split() == ["0", "1"]
 
 
+def test_the_hosts_lease_is_neither_taken_nor_removed(node):
+    runsc = (tool("gvisor/usr/bin/runsc"), "--root=/run/runsc", "--network=none", "--ignore-cgroups")
+    inside = "export GPUSHIM_SIM_ROOT=/run/node/root; gpushim run true; echo $?; gpushim release --dead; gpushim status"
+    script = f"""
+        cp -a {node.directory} /run/node; export GPUSHIM_LOCK_DIR=/run/node/leases
+        gpushim run --name outside -- "$@" --overlay2=none do --force-overlay=false env -u GPUSHIM_ASSIGNMENT \\
+          -u CUDA_VISIBLE_DEVICES sh -c '{inside}'
+        ls /run/node/leases"""
+    result = node.run(*sandboxed("sh", "-ec", script, "sh", *runsc), timeout=500)
+    assert result.stdout.startswith("125\n") and "would not reach its other users" in result.stderr
+    assert "outside: " in result.stdout and "gpushim.1.job." in result.stdout
+
+
 def test_doctor_names_what_locks_cannot_do(node):
     def codes(directory):
         result = in_gvisor(

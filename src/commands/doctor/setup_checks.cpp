@@ -82,10 +82,10 @@ void check_lease_directory(const Facts& facts, Findings& findings) {
                   std::string(default_directory)});
   }
   if (is_under_gvisor()) {
-    findings.add({Severity::warning, "leases-in-sandbox", "this is gVisor, whose locks never reach the host",
-                  "With the host's lease directory, jobs here take GPUs that are leased outside, and delete "
-                  "those leases' files.",
-                  "export GPUSHIM_LOCK_DIR=$(mktemp -dp /dev/shm)   # and give the sandbox GPUs of its own"});
+    findings.add(
+        {Severity::warning, "leases-in-sandbox", "this is gVisor, whose locks never reach the host",
+         "Leases here and outside do not see each other, and none can be taken in a directory of the host's.",
+         "export GPUSHIM_LOCK_DIR=$(mktemp -dp /dev/shm)   # and give the sandbox GPUs of its own"});
   }
   // Docker, podman and Kubernetes all call the /dev/shm that they make "shm".
   const bool is_in_image = mount.point == "/" && (mount.root != "/" || has_part(mount.type, "overlay"));
