@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/sys.h"
+#include "commands/common/child.h"
 #include "node/system/process.h"
 
 namespace gpushim::cli {
@@ -23,10 +24,8 @@ bool is_supervisor(int pid) {
 }
 
 char** copy_arguments(int count, char** arguments) {
-  static std::vector<std::string> words(arguments, arguments + count);
-  static std::vector<char*> copy;
-  for (std::string& word : words) copy.push_back(word.data());
-  copy.push_back(nullptr);
+  static const std::vector<std::string> words(arguments, arguments + count);
+  static std::vector<char*> copy = pointers_to(words);
   if (count > 0) command_line = {arguments[0], arguments[count - 1] + words.back().size()};
   return copy.data();
 }

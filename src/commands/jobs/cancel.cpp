@@ -151,7 +151,7 @@ void end_holders_of(const std::vector<struct stat>& leases) {
 // The record once the supervisor has obeyed, or has started the job that it was only to keep from starting.
 JobRecord await_answer(const JobRecord& asked, bool also_running, int64_t deadline) {
   for (;; sys::sleep(5 * sys::kMillisecond)) {
-    const JobRecord job = read_job(asked.id).value_or(asked);
+    JobRecord job = read_job(asked.id).value_or(asked);
     if (job.is_over() || (job.started && !also_running)) return job;
     if (sys::now() > deadline)
       throw Failure(
