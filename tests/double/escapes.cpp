@@ -84,6 +84,7 @@ int allocate_from_heap(NVOS32_PARAMETERS& call) {
   if ((request.flags & NVOS32_ALLOC_FLAGS_VIRTUAL) != 0) class_id = NV50_MEMORY_VIRTUAL;
   NV_MEMORY_ALLOCATION_PARAMS parameters = {};
   parameters.size = request.size;
+  parameters.attr = request.attr;
   call.status = allocate_object(call.hRoot, call.hObjectParent, request.hMemory, class_id, &parameters);
   request.limit = request.size - 1;
   trace("allocate %llu bytes of class %#x as %#x: %#x", request.size, class_id, request.hMemory, call.status);

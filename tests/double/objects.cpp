@@ -119,6 +119,12 @@ NV_STATUS set_up_subscription(Object& subscription, const NVC637_ALLOCATION_PARA
 
 NV_STATUS set_up_memory(Object& memory, NV_MEMORY_ALLOCATION_PARAMS& parameters) {
   if (memory.gpu == nullptr) return NV_ERR_INVALID_OBJECT_PARENT;
+  // The kernel gives whole pages. On a card they are by default huge for whatever fills one.
+  constexpr NvU64 kHugePage = 2 << 20;
+  const bool is_huge_by_default = FLD_TEST_DRF(OS32, _ATTR, _PAGE_SIZE, _DEFAULT, parameters.attr) &&
+                                  memory.class_id == NV01_MEMORY_LOCAL_USER && parameters.size >= kHugePage;
+  if (is_huge_by_default || FLD_TEST_DRF(OS32, _ATTR, _PAGE_SIZE, _HUGE, parameters.attr))
+    parameters.size = (parameters.size + kHugePage - 1) / kHugePage * kHugePage;
   memory.size = parameters.size;
   parameters.limit = parameters.size - 1;
   const bool fits = memory.class_id == NV01_MEMORY_SYSTEM || memory.size <= free_bytes(*memory.gpu);
