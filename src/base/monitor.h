@@ -22,6 +22,7 @@ struct GpuLoad {
   int utilization = -1;            // percent
   // Those that compute, without the desktop and the vendor's own. In a container, only the container's.
   Span<GpuProcess> processes = {};
+  Span<GpuProcess> drawing = {};  // those that only draw; their memory is in `memory_of_desktop`
   bool has_process_list = true;
   // How much of the unlisted memory may be the driver's, the system's, or that of a desktop which is not
   // listed.
@@ -54,6 +55,9 @@ class Monitor {
   // False if the card does not answer now, or has been partitioned in a way that its listing did not show.
   virtual bool is_usable(const Gpu& gpu) const = 0;
   virtual GpuLoad load(Arena& arena, const Gpu& gpu) const = 0;
+  // For a GPU whose load is not known: how much memory the driver gives programs there, or 0. It may take as
+  // long as starting the driver does.
+  virtual uint64_t ask_driver_for_memory(const Gpu& /*gpu*/) const { return 0; }
   // The processes that have computed during the monitor's recent samples. Nothing if it keeps none.
   virtual std::optional<Span<int>> recently_busy(Arena& arena, const Gpu& gpu) const = 0;
   virtual DirectLinks links(Arena& arena, const Gpu& gpu) const = 0;

@@ -76,6 +76,14 @@ Fd open(const char* path, int flags = O_RDONLY, int directory = AT_FDCWD, int mo
 // If the host has closed a standard stream, a new descriptor gets its number, and messages would be written
 // into that file. open() avoids this by itself.
 Fd above_standard_streams(Fd file);
+inline Fd make_file_in_memory(const char* name) {
+  // glibc 2.17 predates the call's name.
+#if defined(__x86_64__)
+  return Fd(call(319, name, 0));
+#else
+  return Fd(call(279, name, 0));
+#endif
+}
 inline long access(const char* path, int mode, int directory = AT_FDCWD) {
   return call(SYS_faccessat, directory, path, mode);
 }

@@ -14,13 +14,7 @@ constexpr int kDescriptor = 895;  // just below those of leases
 constexpr string_view kHeading = "gpushim record 1\n";
 constexpr size_t kLongestText = 64 << 10;
 
-// glibc 2.17 predates these names.
-#if defined(__x86_64__)
-constexpr long kMemfdCreate = 319;
-#else
-constexpr long kMemfdCreate = 279;
-#endif
-constexpr int kGetSeals = 1034;
+constexpr int kGetSeals = 1034;  // glibc 2.17 predates the name
 
 // Only files in memory have seals, so nothing else of the host's is ever read.
 bool is_file_in_memory() { return sys::call(SYS_fcntl, kDescriptor, kGetSeals) >= 0; }
@@ -29,7 +23,7 @@ bool is_file_in_memory() { return sys::call(SYS_fcntl, kDescriptor, kGetSeals) >
 
 void pass_saved_by_descriptor(Arena& arena, string_view saved, string_view seen) {
   static bool is_ours = false;
-  const sys::Fd file(sys::call(kMemfdCreate, "gpushim-record", 0));
+  const sys::Fd file = sys::make_file_in_memory("gpushim-record");
   if (sys::write(file.get(), arena.concat(kHeading, hash_text(seen), '\n', saved)) < 0) return;
   if (is_ours && is_file_in_memory()) sys::call(SYS_close, kDescriptor);
   sys::Fd copy(sys::call(SYS_fcntl, file.get(), F_DUPFD, kDescriptor));

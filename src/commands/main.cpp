@@ -461,6 +461,9 @@ extern "C" __attribute__((visibility("default"))) const char* __asan_default_opt
 }
 #endif
 
+// A library that is preloaded into a command looks for this, and then lets NVML tell the truth.
+extern "C" __attribute__((visibility("default"))) void gpushim_is_command() {}
+
 int main(int count, char** arguments) {
   try {
     return gpushim::cli::run(count, gpushim::cli::copy_arguments(count, arguments));

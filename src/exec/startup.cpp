@@ -128,7 +128,9 @@ std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervi
   if (!target_.preloadable) MpsClient(arena_, *binding_).leave_to_program();
   if (arena_.exhausted() || !write_environment(arena_, preload_, false))
     return report(diagnose(arena_, msg::kOutOfMemory));
-  if (binding_->facts.settings.memory() == 0 || target_.rejects_preload) return 0;
+  const bool is_limited =
+      binding_->facts.settings.memory() > 0 || !binding_->effects.saved.memory_limits.empty();
+  if (!is_limited || target_.rejects_preload) return 0;
   const Result<Span<Change>> changes = changes_to_limit_memory(arena_);
   if (!changes) return report(changes.error());
   return write_environment(arena_, *changes, false) ? 0 : report(diagnose(arena_, msg::kOutOfMemory));

@@ -3,8 +3,9 @@ add_library(library SHARED entry.S
   host/definitions.cpp host/device_advice.cpp host/late_list.cpp host/memory_limit.cpp host/python.cpp host/rank_reports.cpp
   host/real_dlsym.cpp host/session.cpp host/snapshot.cpp host/threads.cpp host/worker_reports.cpp
   exit_hooks.cpp library.cpp lookup.cpp own_libc.cpp variable_hook.cpp
-  nvidia/accounts.cpp nvidia/charges.cpp nvidia/contexts.cpp nvidia/device_calls.cpp nvidia/hooks.cpp
-  nvidia/memory_hooks.cpp)
+  memory/accounts.cpp memory/charges.cpp memory/pools.cpp
+  nvidia/contexts.cpp nvidia/device_calls.cpp nvidia/hooks.cpp
+  nvidia/memory_hooks.cpp nvidia/memory_queries.cpp nvidia/nvml_hooks.cpp)
 set_source_files_properties(own_libc.cpp PROPERTIES COMPILE_OPTIONS "-fno-builtin;-fno-lto" SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(library PRIVATE bind freestanding ${CMAKE_DL_LIBS})
 target_include_directories(library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

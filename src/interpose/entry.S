@@ -1,7 +1,7 @@
 // dlsym answers RTLD_NEXT and RTLD_DEFAULT by its caller's address, so a lookup that is not ours must reach
 // it by a jump, with the stack as it came. No compiler guarantees that, hence assembly.
 //
-// Names that start with cu and one of ACDGIM, or with hs, go to gpushim_route_dlsym(handle, name, caller), which
+// Names that start with cu and one of ACDEGIMS, or with hs or nv, go to gpushim_route_dlsym(handle, name, caller), which
 // returns {answer, function to jump to instead}. So does the first lookup, which sets gpushim_dlsym_target.
 
   .text
@@ -21,9 +21,15 @@ dlsym:
   je 0f
   cmpb $'h', (%rsi)
   je 4f
+  cmpb $'n', (%rsi)
+  je .Lafter_n
   jmp *gpushim_dlsym_target(%rip)
 4:
   cmpb $'s', 1(%rsi)
+  je 2f
+  jmp 1f
+.Lafter_n:
+  cmpb $'v', 1(%rsi)
   je 2f
   jmp 1f
 0:
@@ -39,6 +45,10 @@ dlsym:
   cmpb $'G', %cl
   je 2f
   cmpb $'M', %cl
+  je 2f
+  cmpb $'S', %cl
+  je 2f
+  cmpb $'E', %cl
   je 2f
   cmpb $'A', %cl
   je 2f
@@ -82,10 +92,17 @@ dlsym:
   ldrb w9, [x1]
   cmp w9, #'c'
   b.eq 0f
+  cmp w9, #'n'
+  b.eq .Lafter_n
   cmp w9, #'h'
   b.ne 1f
   ldrb w9, [x1, #1]
   cmp w9, #'s'
+  b.eq 2f
+  br x16
+.Lafter_n:
+  ldrb w9, [x1, #1]
+  cmp w9, #'v'
   b.eq 2f
   br x16
 0:
@@ -102,6 +119,10 @@ dlsym:
   cmp w9, #'G'
   b.eq 2f
   cmp w9, #'M'
+  b.eq 2f
+  cmp w9, #'S'
+  b.eq 2f
+  cmp w9, #'E'
   b.eq 2f
   cmp w9, #'A'
   b.eq 2f

@@ -19,6 +19,11 @@ extern "C" Routing gpushim_route_dlsym(void* handle, const char* name, const voi
   const Hook* hook = hook_named(name);
   // RTLD_NEXT comes from interposers on their way down, and WSL2's driver looks up its own second half.
   if (handle == RTLD_NEXT) return {nullptr, next};
+  if (const Wrap limited = name[0] == 'n' ? nvml_hook_named(name) : nullptr) {
+    void* query = next(handle, name);
+    return query != nullptr && is_in_nvml(query) ? Routing{substitute(limited, query), nullptr}
+                                                 : Routing{nullptr, next};
+  }
   const Wrap wrap = hook == nullptr && name[0] == 'c' && name[1] == 'u' ? memory_hook_named(name) : nullptr;
   const bool is_amds = amd::is_hooked(name);
   if ((hook == nullptr && wrap == nullptr && !is_amds) || is_in_driver(caller)) return {nullptr, next};

@@ -9,12 +9,13 @@ namespace {
 // numbers in hex. The warnings follow, as free text with tabs between.
 constexpr string_view kVersion = "2";
 
-// A saved assignment with its two fields that are not plain values taken apart.
+// A saved assignment with its fields that are not plain values taken apart.
 struct Flat {
   SavedAssignment saved;
   string_view launcher;
   bool had_list;
   string_view list_before;
+  string_view memory_limits;  // ID=BYTES, with commas between
 };
 
 // The order of the fields, for reading and writing alike.
@@ -28,6 +29,7 @@ void for_each_field(Flat& flat, Visitor visit) {
   all(r.scope.host, r.scope.job, r.scope.step, r.id);
   all(r.lease.uuids, r.lease.share, r.lease.kind, r.lease.inode, r.lease.file_fd, r.lease.directory_fd);
   all(r.view, r.pool_size, r.exclusive_ranks, r.means_to_share, r.rank.before, r.presumed_gpus, r.nic_digest);
+  all(r.launch_gpus, flat.memory_limits);
 }
 
 class FieldReader {
@@ -61,6 +63,21 @@ Span<Diagnostic> parse_warnings(Arena& arena, string_view text) {
   return warnings;
 }
 
+Span<MemoryLimit> parse_memory_limits(Arena& arena, string_view text) {
+  List<MemoryLimit> limits(arena);
+  while (!text.empty()) {
+    const uint64_t id = parse_number(take_until(text, '=')).value_or(0);
+    if (const uint64_t bytes = parse_number(take_until(text, ',')).value_or(0)) limits.push({id, bytes});
+  }
+  return limits;
+}
+
+string_view write_memory_limits(Arena& arena, Span<MemoryLimit> limits) {
+  TextBuilder text(arena);
+  for (const MemoryLimit& limit : limits) text.separate(",") << limit.id << '=' << limit.bytes;
+  return text;
+}
+
 }  // namespace
 
 std::optional<SavedAssignment> parse_saved(Arena& arena, string_view text) {
@@ -80,12 +97,14 @@ std::optional<SavedAssignment> parse_saved(Arena& arena, string_view text) {
   if (!reader.is_whole() || saved.assigned.empty() || !is_part_of(saved.assigned, saved.visible)) return {};
   saved.rank.launcher = &launcher_with_key(flat.launcher);
   if (flat.had_list) saved.before.text = flat.list_before;
+  saved.memory_limits = parse_memory_limits(arena, flat.memory_limits);
   saved.warnings = parse_warnings(arena, reader.rest());
   return saved;
 }
 
 string_view write_saved(Arena& arena, const SavedAssignment& saved) {
-  Flat flat{saved, saved.rank.launcher->key, saved.before.text.has_value(), saved.before.text.value_or("")};
+  Flat flat{saved, saved.rank.launcher->key, saved.before.text.has_value(), saved.before.text.value_or(""),
+            write_memory_limits(arena, saved.memory_limits)};
   TextBuilder text(arena);
   text << kVersion << saved.vendor_tag << ':';
   for_each_field(flat, [&]<typename Field>(const Field& field) {

@@ -142,7 +142,7 @@ long Attempt::look() {
 void Attempt::ask_for_load(int position) {
   Availability& gpu = gpus_[position];
   if (std::exchange(gpu.is_unasked, false))
-    gpu.load = request_.monitor->load(arena_, *request_.pool[position].gpu);
+    gpu.load = load_for(arena_, request_, *request_.pool[position].gpu);
 }
 
 // A waiter must say which GPUs have enough memory. One with a lease on it is worth waiting for anyway.

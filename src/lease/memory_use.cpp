@@ -58,6 +58,16 @@ bool is_computing(Span<int> pids, std::optional<Span<int>> busy, const Availabil
 
 }  // namespace
 
+GpuLoad load_for(Arena& arena, const LeaseRequest& request, const Gpu& gpu) {
+  GpuLoad load = request.monitor->load(arena, gpu);
+  if (load.memory_total > 0 || request.memory == 0 || request.min_free > 0) return load;
+  load.memory_total = request.monitor->ask_driver_for_memory(gpu);
+  load.known = load.memory_total > 0;
+  for (const GpuProcess& process : load.processes) load.memory_used += process.memory;
+  load.memory_free = load.memory_total - std::min(load.memory_total, load.memory_used);
+  return load;
+}
+
 std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load) {
   if (lease.pid == 0 || lease.pid_namespace != pid_namespace() || !owner_of(lease.pid) ||
       !can_match_processes(load))
@@ -68,6 +78,8 @@ std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load
     if (process.memory == 0) return {};
     used += process.memory;
   }
+  for (const GpuProcess& process : load.drawing)
+    used += is_in_lineage(lease.pid, process.pid) ? process.memory : 0;
   return used;
 }
 

@@ -7,6 +7,10 @@
 
 namespace gpushim::lease {
 
+// The monitor's load. A GPU that shares the CPU's memory reports none, and for --memory it then has the
+// driver's total, of which its processes use what they are listed with.
+GpuLoad load_for(Arena& arena, const LeaseRequest& request, const Gpu& gpu);
+
 // What the listed processes of a lease use: its own process, and those that descend from it. Nothing if its
 // processes cannot be told from the others.
 std::optional<uint64_t> memory_used_by(const Details& lease, const GpuLoad& load);

@@ -2,6 +2,7 @@
 
 #include "base/catalogue.h"
 #include "lease/claims/obstacles.h"
+#include "lease/memory_use.h"
 #include "model/quantities.h"
 
 namespace gpushim::lease {
@@ -14,15 +15,17 @@ Diagnostic check_memory(Arena& arena, const LeaseRequest& request) {
   int large_enough = 0;
   uint64_t largest = 0;
   for (const PoolEntry& entry : request.pool) {
-    const GpuLoad load = request.monitor->load(arena, *entry.gpu);
+    const GpuLoad load = load_for(arena, request, *entry.gpu);
     largest = std::max(largest, load.memory_total);
     known += load.known ? 1 : 0;
     large_enough += load.memory_total >= request.memory_needed() ? 1 : 0;
     if (large_enough == request.gpus) return {};
   }
   const string_view size = arena.concat(request.memory_needed() >> 20, 'M');
-  const string_view flag = request.memory > request.min_free ? "--memory" : "--min-free";
-  if (known == 0) return diagnose(arena, msg::kMemoryUnknown, {flag, size, flag});
+  if (known == 0 && request.min_free > 0)
+    return diagnose(arena, msg::kMemoryUnknown,
+                    {"--min-free", arena.concat(request.min_free >> 20, 'M'), "--min-free"});
+  if (known == 0) return diagnose(arena, msg::kMemoryUnknown, {"--memory", size, "--memory"});
   return diagnose(arena, request.memory > request.min_free ? msg::kMemoryTooLarge : msg::kNeverEnoughMemory,
                   {size, request.gpus, spell(arena, request.pool), largest >> 20});
 }
@@ -30,7 +33,7 @@ Diagnostic check_memory(Arena& arena, const LeaseRequest& request) {
 Diagnostic check_part_of_lease(Arena& arena, const LeaseRequest& request) {
   if (request.holds.enclosing_job == 0 || request.holds.share == kWholeGpu) return {};
   const auto total_of = [&](const PoolEntry& entry) {
-    return request.monitor->load(arena, *entry.gpu).memory_total;
+    return load_for(arena, request, *entry.gpu).memory_total;
   };
   const auto fits = [&](const PoolEntry& entry) {
     return (request.memory > 0 ? request.share_of(total_of(entry)) : request.share) <= request.holds.share;

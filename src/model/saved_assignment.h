@@ -35,6 +35,17 @@ struct LeaseReference {
   explicit operator bool() const { return !uuids.empty(); }
 };
 
+// --memory on each GPU of a job. The processes that have a limit with the same id draw on one budget.
+struct MemoryLimit {
+  uint64_t id = 0;
+  uint64_t bytes = 0;
+};
+
+// 0 for none.
+inline uint64_t least_of(Span<MemoryLimit> limits) {
+  return limits.empty() ? 0 : std::ranges::min(limits, {}, &MemoryLimit::bytes).bytes;
+}
+
 struct SavedAssignment {
   string_view vendor_tag = {};
   Scope scope = {};
@@ -51,14 +62,16 @@ struct SavedAssignment {
   int pool_size = 0;
   int presumed_gpus = 0;    // on the node, if only the kernel's listing said so
   int exclusive_ranks = 0;  // how many ranks can have GPUs of their own; 0 if gpushim did not place this one
-  bool means_to_share = false;  // the user has said which ranks go on one GPU, or they use MPS
-  VisibleList before = {};      // the pool, before --devices
-  string_view visible = {};     // the list as gpushim wrote it
-  bool pci_order = false;       // for `visible`
-  string_view assigned = {};    // the entries of `visible` that are this process's own
-  uint64_t nic_digest = 0;      // of the value that --nic set, to tell it from one of the user's
+  bool means_to_share = false;   // the user has said which ranks go on one GPU, or they use MPS
+  VisibleList before = {};       // the pool, before --devices
+  string_view visible = {};      // the list as gpushim wrote it
+  bool pci_order = false;        // for `visible`
+  string_view assigned = {};     // the entries of `visible` that are this process's own
+  uint64_t nic_digest = 0;       // of the value that --nic set, to tell it from one of the user's
+  string_view launch_gpus = {};  // the entries that the ranks of its launch have between them
   LeaseReference lease = {};
-  Span<Diagnostic> warnings = {};  // they wait here for a process that starts the driver
+  Span<MemoryLimit> memory_limits = {};  // of its lease, and of each lease that this is a part of
+  Span<Diagnostic> warnings = {};        // they wait here for a process that starts the driver
 
   // Whether --unranked spread chose the GPU. Only then do other processes of a job share a lease's GPU.
   bool is_spread() const { return assigned_by == AssignedBy::lease && may_overlap; }

@@ -29,7 +29,7 @@ SUB_FOLDERS = {
     "decide": "settings pool plan choose effects check",
     "node": "system nvidia amd",
     "lease": "rules files queue claims launches",
-    "interpose": "host nvidia amd",
+    "interpose": "host memory nvidia amd",
     "commands": "common leases jobs explain doctor containers simulate",
 }
 # What compilers call by themselves.

@@ -1,4 +1,4 @@
-#include "interpose/nvidia/charges.h"
+#include "interpose/memory/charges.h"
 
 #include <map>
 

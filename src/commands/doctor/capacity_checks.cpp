@@ -55,12 +55,12 @@ void check_memory(const Examination& e, Findings& findings) {
                   "A program that takes the first GPU fails with 'out of memory', although another has room.",
                   "gpushim run -- PROGRAM"});
   } else if (std::ranges::all_of(loads, [](const GpuLoad& load) { return load.memory_total == 0; })) {
-    const bool is_needed = settings.get<uint64_t>(Setting::min_free) > 0 || settings.memory() > 0;
+    const bool is_needed = settings.get<uint64_t>(Setting::min_free) > 0;
     findings.add(
         {is_needed ? Severity::problem : Severity::note, std::string(msg::kMemoryUnknown.code),
-         "the GPUs here do not report their memory, so --min-free and --memory cannot work",
+         "the GPUs here do not report their memory, so --min-free cannot work",
          "Those that share the CPU's memory report none, and neither does a node whose NVML is missing.",
-         "gpushim run --share 0.5 -- PROGRAM   # divides a GPU without asking about its memory"});
+         "gpushim run --memory 10G -- PROGRAM   # divides the total that CUDA gives"});
   }
 }
 

@@ -133,13 +133,15 @@ std::vector<LeaseReport> list_leases(Arena& arena, const lease::Ledger& ledger, 
     lease.details = ledger.details_of(entry);
     lease.details.command = live_command(arena, lease.details);
     lease.user = name_of_owner(entry.owner, lease.details);
-    if (report.load.known) lease.memory_used = lease::memory_used_by(lease.details, report.load);
+    if (report.load.known || !report.load.processes.empty())
+      lease.memory_used = lease::memory_used_by(lease.details, report.load);
     // The least share only counts a worker that was spread.
     const uint64_t part = lease.details.memory > 0
                               ? lease.details.memory
                               : (report.load.memory_total >> 10) * entry.claim.share / kWholeGpu << 10;
-    lease.is_over_share =
-        entry.claim.share > kWholeGpu / 1000 && entry.claim.share < kWholeGpu && lease.memory_used > part;
+    const bool is_part =
+        report.load.known && entry.claim.share > kWholeGpu / 1000 && entry.claim.share < kWholeGpu;
+    lease.is_over_share = (lease.details.memory > 0 || is_part) && lease.memory_used > part;
     lease.age = seconds_since(entry.since);
     if (lease.details.seconds_allowed > 0)
       lease.details.until = entry.since / sys::kSecond + static_cast<int64_t>(lease.details.seconds_allowed);

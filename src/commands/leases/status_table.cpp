@@ -101,7 +101,8 @@ std::vector<Row> occupants(const GpuReport& report, bool lists_all) {
       break;
     }
     const std::string kind = describe_kind(lease);
-    const std::string remark = (lease.is_over_share ? paint(Colour::red, "over its share") + ' ' : "") +
+    const char* const excess = lease.details.memory > 0 ? "over its limit" : "over its share";
+    const std::string remark = (lease.is_over_share ? paint(Colour::red, excess) + ' ' : "") +
                                idle_mark(lease.idle) + time_left_of(lease) + label_of(lease.details.name) +
                                label_of(lease.notebook) +
                                (lease.claim.kind == Kind::usage ? paint(Colour::cyan, "rank: ")

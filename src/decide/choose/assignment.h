@@ -15,6 +15,7 @@ struct Assignment {
   string_view reason = {};                          // for people
   Span<int> positions = {};     // in the pool. Empty for an inherited assignment before cuInit.
   Span<int> shown = {};         // the positions that the process sees, in order, if they are not just those
+  Span<int> of_launch = {};     // those that its launch's ranks have between them, if gpushim placed this one
   bool needs_identity = false;  // with Outcome::needs_driver, where the GPUs' UUIDs would do
   bool hides_gpus = false;      // it is left alone, with no GPU at all
   int exclusive_ranks = 0;      // how many ranks can have GPUs of their own, if gpushim placed this one

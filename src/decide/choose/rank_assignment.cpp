@@ -191,6 +191,19 @@ struct RankGroups {
     for (int rank = 0; rank < std::min<int>(ranks(), kMaxCpus); ++rank) gpus.push(in_pool(*of(rank)));
     return gpus;
   }
+
+  // Without a size, any of them may turn out to be needed.
+  Span<int> taken() const {
+    if (placement.local_size == 0) return order;
+    if (placement.map != Map::list) return order.first(std::min(gpus_needed(r, placement), count_of(order)));
+    List<int> positions(r.arena);
+    for (const Span<int> gpus : all()) {
+      for (const int position : gpus) {
+        if (!contains(positions, position)) positions.push(position);
+      }
+    }
+    return positions;
+  }
 };
 
 Result<Span<int>> order_by_rank(const RankGroups& groups) {
@@ -303,6 +316,8 @@ Assignment place_among_ranks(const Ranking& r, TextBuilder reason, Leases& lease
   // Without a size, any GPU may turn out to be needed.
   Placement on_taken = placement;
   if (placement.local_size > 0) on_taken.pool_size = gpus_needed(r, placement);
+  // An MPS server opens a context on every GPU that its clients see.
+  if (facts.settings.mps() && placement.map != Map::list) placement = on_taken;
   const Span<RankPlacement> placed =
       met.on_time.empty() ? Span<RankPlacement>()
                           : place_closest(arena, on_taken, within(arena, locality, gpus.order), met);
@@ -328,6 +343,7 @@ Assignment place_among_ranks(const Ranking& r, TextBuilder reason, Leases& lease
                 {.reason = reason,
                  .positions = groups.in_pool(*own),
                  .shown = groups.in_pool(*shown),
+                 .of_launch = groups.taken(),
                  .exclusive_ranks = placement.groups(),
                  .means_to_share = names_sharing || gpus_wanted(r) == kAllGpus || r.task.pool_is_partial,
                  .may_overlap = placement.local_size == 0 || is_crowded || placement.map == Map::list ||

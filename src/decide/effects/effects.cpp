@@ -22,6 +22,21 @@ AssignedBy assigned_by(const Facts& facts) {
   return is_portion ? AssignedBy::portion : AssignedBy::rank;
 }
 
+// A limit comes with a lease, and holds for all that runs inside it. A variable can only add a smaller one.
+Span<MemoryLimit> memory_limits_of(Arena& arena, const Facts& facts, const Assignment& assignment) {
+  const Plan& plan = facts.plan;
+  const uint64_t asked = facts.settings.memory();
+  const bool is_inside = plan.saved && (plan.action != Action::lease || plan.divides_lease());
+  List<MemoryLimit> limits(arena, is_inside ? plan.saved->memory_limits : Span<MemoryLimit>());
+  if (asked == 0) return limits;
+  if (plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
+    limits.push({assignment.id, asked});
+  } else if (asked < least_of(limits) && facts.settings.set_by_user(Setting::memory)) {
+    limits.push({facts.context.fresh_id, asked});
+  }
+  return limits;
+}
+
 SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& assignment) {
   const Plan& plan = facts.plan;
   const Pool& pool = facts.pool;
@@ -31,6 +46,7 @@ SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& a
     SavedAssignment saved = *plan.saved;
     saved.lease = assignment.lease;  // whose descriptors are this process's own
     saved.means_to_share |= shares_by_mps;
+    saved.memory_limits = memory_limits_of(arena, facts, assignment);
     return saved;
   }
   return {
@@ -58,7 +74,9 @@ SavedAssignment make_saved(Arena& arena, const Facts& facts, const Assignment& a
           spell(arena, pool.at(arena, assignment.shown.empty() ? assignment.positions : assignment.shown)),
       .pci_order = plan.pool.list.pci_order || pool.needs_pci_order,
       .assigned = spell(arena, pool.at(arena, assignment.positions)),
-      .lease = assignment.lease};
+      .launch_gpus = spell(arena, pool.at(arena, assignment.of_launch)),
+      .lease = assignment.lease,
+      .memory_limits = memory_limits_of(arena, facts, assignment)};
 }
 
 // A value of the user's stays. One that gpushim set for an earlier assignment goes with that assignment.

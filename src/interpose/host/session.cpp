@@ -9,6 +9,7 @@
 #include "bind/apply.h"
 #include "bind/directory_leases.h"
 #include "bind/environ.h"
+#include "bind/job_descriptor.h"
 #include "bind/mps_client.h"
 #include "bind/saved_descriptor.h"
 #include "decide/settings/read_settings.h"
@@ -53,12 +54,6 @@ bool concerns_gpushim(const Environment& environment, const Program& program) {
          std::ranges::any_of(launchers(), has_started_it);
 }
 
-Program host_program(Arena& arena) {
-  if (host_arguments != nullptr) return identify_program(host_arguments);
-  char buffer[256];
-  return program_of(arena, sys::pid(), buffer);
-}
-
 // This takes the loader's lock.
 Span<string_view> loaded_libraries(Arena& arena) {
   List<string_view> names(arena);
@@ -95,7 +90,8 @@ class LoadingProcess final : public Process {
   explicit LoadingProcess(const Program& program) : program_(program) {}
 
   Context observe(Arena& arena) override {
-    Context context = gpushim::observe(arena, current_environment(), program_, Stage::load, false);
+    Context context = gpushim::observe(arena, with_job_variables(arena, current_environment()), program_,
+                                       Stage::load, false);
     add_libraries(context, loaded_libraries(arena));
     return context;
   }
@@ -126,8 +122,9 @@ class RunningProcess final : public Process {
     // These come first, so that a binding which the copy below misses is noticed.
     bindings_seen_ = bindings;
     interruptions_seen_ = lease::Interruption::count();
-    Context context =
-        gpushim::observe(arena, copy_environment(arena), host_program(arena), Stage::init, true, vendor_);
+    Environment environment = copy_environment(arena);
+    if (snapshot().saved.empty()) environment = with_job_variables(arena, environment);
+    Context context = gpushim::observe(arena, environment, host_program(arena), Stage::init, true, vendor_);
     context.in_library = true;
     context.is_late = is_late_;
     add_libraries(context, loaded_libraries(arena));
@@ -258,6 +255,12 @@ Outcome bind_and_check(HookedDriver& driver, bool is_late) {
 }
 
 }  // namespace
+
+Program host_program(Arena& arena) {
+  if (host_arguments != nullptr) return identify_program(host_arguments);
+  char buffer[256];
+  return program_of(arena, sys::pid(), buffer);
+}
 
 void before_constructors() {
   static bool has_looked = false;

@@ -22,6 +22,8 @@ class HookedDriver {
   ~HookedDriver() = default;
 };
 
+Program host_program(Arena& arena);
+
 // Step 1, ahead of its time, for a rank whose CPUs matter. Other libraries' constructors size their thread
 // pools by those, and OpenMP's even pins the process. It may be called many times.
 void before_constructors();

@@ -1,50 +1,43 @@
-// Keeps account of a process's device memory under --memory, by CUDA's rules for when memory ends.
-// memory_hooks.cpp says which calls lead here.
+// Keeps account of a process's device memory under --memory, whichever vendor's hooks report it. Addresses
+// and handles are plain numbers here, and a device is the driver's number for it.
 #pragma once
 
-#include <cuda.h>
-
-#include "interpose/nvidia/charges.h"
+#include "interpose/memory/charges.h"
 
 namespace gpushim::accounts {
 
-// Finds the driver's functions that the accounts need. Uses the dynamic loader.
-void adopt_driver(void* library);
+// Memory is reserved before the driver's call. If there is no room, the line that names the limit is printed.
+bool reserve(int device, uint64_t bytes);
+// Afterwards it is kept under the key that the driver has given it, or given back if the call has failed.
+void settle(const Charge& charge, bool has_succeeded);
 
-// The thread's context, which has been charged its allowance by now. Its device is -1 if nothing is counted
-// there.
-struct Destination {
-  uint64_t context = 0;
-  int device = -1;
-};
-Destination current_destination();
+// A driver packs small allocations into pages, and has each page until the last of those is freed. Only an
+// address tells which page it has chosen, so this comes after the call. If it returns false, there was no
+// room for a new page, and the allocation must be freed again.
+bool add_to_page(uint64_t page, uint64_t page_size, int device, uint64_t context);
 
-// Memory is reserved before the driver's call. Afterwards it is settled: kept under the key that the driver
-// has given it, or given back if the call failed.
-CUresult reserve(const Charge& charge);
-CUresult settle(const Charge& charge, CUresult result);
-// The pool from which the device's stream-ordered allocations come.
-uint64_t default_pool(int device);
-
-// A charge is taken out before the driver's call, since another thread may get its key right after it.
+// A charge is taken out before the driver's call that frees it, since another thread may get its key right
+// after that. A page's has no bytes unless it is the page's last.
 std::optional<Charge> take_out(Charged kind, uint64_t key);
-CUresult finish_freeing(const std::optional<Charge>& charge, CUresult result);
+void finish_freeing(const Charge& charge, bool has_succeeded);
 
-// A block is memory from cuMemCreate.
-void add_reference(uint64_t block);
-void drop_reference(uint64_t block);
-void add_mapping(uint64_t address, uint64_t bytes, uint64_t block);
+// A block is physical memory that the program maps by itself. It lasts while it has a handle or a mapping.
+// Each of these follows a call that has succeeded, and a handle is freed like any charge, as Charged::handle.
+void add_block(uint64_t handle, int device, uint64_t reserved);
+void add_handle(uint64_t handle, uint64_t mapped_address);
+void add_mapping(uint64_t address, uint64_t bytes, uint64_t handle);
 void remove_mappings(uint64_t address, uint64_t bytes);
 
 // Around a call that opens a context. The first says whether it has reserved an allowance, and gives nothing
-// if there is no room. The second settles that allowance. `opened` is null if the call has failed.
+// if there is no room. The second settles that allowance. `opened` is 0 if the call has failed.
 std::optional<bool> reserve_context(int device, bool is_primary);
-void settle_context(int device, bool is_primary, CUcontext opened);
-void close_context(CUcontext context);
-void close_primary(int device);
-
-// Asks the pools how much they still keep.
-void review_pools();
-void forget_pool(CUmemoryPool pool);
+void settle_context(int device, bool is_primary, uint64_t opened);
+// Gives back the allowance, and every charge that the context owns.
+void close_context(uint64_t context);
+// -1 for a context that is not counted.
+int device_of_context(uint64_t context);
+// 0 if it is not open.
+uint64_t primary_context(int device);
+bool has_context(int device);
 
 }  // namespace gpushim::accounts

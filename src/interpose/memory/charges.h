@@ -4,21 +4,22 @@
 #include <optional>
 
 #include "base/sys.h"
+#include "interpose/memory/pools.h"
 
 namespace gpushim {
 
 // Addresses and handles of different kinds may have the same number.
-enum class Charged : uint8_t { nothing, address, array, block, mapping };
+enum class Charged : uint8_t { nothing, address, page, array, block, handle, mapping };
 
 struct Charge {
   Charged kind = Charged::nothing;
   uint64_t key = 0;
   uint64_t bytes = 0;
   int device = 0;
-  // The context or the pool that it ends with, or for a mapping the block that it maps.
-  uint64_t owner = 0;
-  bool is_from_pool = false;
-  int references = 1;  // a block lasts while it has a handle or a mapping
+  uint64_t owner = 0;                 // the context that it ends with, or the block of a handle or a mapping
+  pools::MemoryPool* pool = nullptr;  // which is charged in its place
+  uint64_t twin = 0;                  // something of the vendor's that must end with it
+  int references = 1;                 // a page's allocations, or a block's handles and mappings
 };
 
 // A hash table that takes its memory from the kernel, because malloc belongs to the host. It has no lock.
@@ -29,6 +30,14 @@ class Charges {
   // It stays valid until the next change.
   Charge* find(Charged kind, uint64_t key) const;
   std::optional<Charge> remove(Charged kind, uint64_t key);
+
+  template <typename Predicate>
+  const Charge* find_if(Predicate holds) const {
+    for (const Charge& charge : std::span(slots_, capacity_)) {
+      if (holds(charge)) return &charge;
+    }
+    return nullptr;
+  }
 
   // Removes each charge for which drops(charge) is true.
   template <typename Predicate>

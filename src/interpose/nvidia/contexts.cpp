@@ -132,7 +132,7 @@ void after_opening(CUdevice device, CUcontext created) {
 CUresult destroy(CUresult (*next)(CUcontext), CUcontext context) {
   const CUresult result = next(context);
   if (result != CUDA_SUCCESS || context == nullptr) return result;
-  accounts::close_context(context);
+  accounts::close_context(memory_queries::key_of(context));
   for (Created& row : created_contexts) {
     const CUdevice device = row.device;
     if (CUcontext expected = context; !row.context.compare_exchange_strong(expected, nullptr)) continue;
@@ -146,7 +146,7 @@ CUresult destroy(CUresult (*next)(CUcontext), CUcontext context) {
 CUresult end_primary(CUresult (*next)(CUdevice), CUdevice device) {
   const CUresult result = next(device);
   if (!is_known(device) || has_primary(device) != false) return result;
-  accounts::close_primary(device);
+  accounts::close_context(accounts::primary_context(device));
   after_closing(device);
   return result;
 }

@@ -1,7 +1,8 @@
 // Watches the contexts that a process opens and closes.
 #pragma once
 
-#include "interpose/nvidia/accounts.h"
+#include "interpose/memory/accounts.h"
+#include "interpose/nvidia/memory_queries.h"
 #include "node/nvidia/driver.h"
 
 namespace gpushim::contexts {
@@ -21,7 +22,11 @@ CUresult open(CUdevice device, bool is_primary, const CUcontext* context, Call c
   const std::optional<bool> is_charged = accounts::reserve_context(device, is_primary);
   if (!is_charged) return CUDA_ERROR_OUT_OF_MEMORY;
   const CUresult result = call();
-  if (*is_charged) accounts::settle_context(device, is_primary, result == CUDA_SUCCESS ? *context : nullptr);
+  if (*is_charged) {
+    accounts::settle_context(device, is_primary,
+                             result == CUDA_SUCCESS ? memory_queries::key_of(*context) : 0);
+    memory_queries::watch_graphs(device);
+  }
   if (result == CUDA_SUCCESS) after_opening(device, is_primary ? nullptr : *context);
   return result;
 }

@@ -127,7 +127,9 @@ CUresult get_proc_address(const Driver& /*driver*/,
   if (hook != nullptr && hook->name == "cuInit") device_advice::on_runtime_start();
   // An interposer between here and the driver has been handed a fetched hook already.
   if (hook != nullptr && is_in_driver(*function)) *function = substitute(*hook, *function);
-  const Wrap wrap = version < kFirstUnknownVersion ? memory_hook_for_request(name, version) : nullptr;
+  const bool is_per_thread = (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
+  const Wrap wrap =
+      version < kFirstUnknownVersion ? memory_hook_for_request(name, version, is_per_thread) : nullptr;
   if (wrap != nullptr && is_in_driver(*function)) *function = substitute(wrap, *function);
   return result;
 }

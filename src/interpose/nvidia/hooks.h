@@ -23,7 +23,10 @@ using Wrap = void* (*)(void* function, void* library);
 // Null for any other function. In a job without a limit, only those that close a context are wrapped.
 Wrap memory_hook_named(string_view exported_name);
 // The same for what cuGetProcAddress is asked.
-Wrap memory_hook_for_request(string_view name, int version);
+Wrap memory_hook_for_request(string_view name, int version, bool is_per_thread);
+// The same for NVML's functions.
+Wrap nvml_hook_named(string_view name);
+bool is_in_nvml(const void* address);
 void* substitute(Wrap wrap, void* function);
 
 }  // namespace gpushim

@@ -14,12 +14,13 @@ namespace {
 using Function = int (*)(long, long, long, long, long);
 
 int forward(std::atomic<void*>& target, const char* name, long a, long b, long c, long d, long e) {
-  constexpr int kNotInitialized = 3;
+  const bool is_nvmls = name[0] == 'n';
+  const int not_initialized = is_nvmls ? 1 : 3;
   if (target == nullptr) {
-    void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    void* driver = dlopen(is_nvmls ? "libnvidia-ml.so.1" : "libcuda.so.1", RTLD_LAZY);
     target = driver != nullptr ? dlsym(driver, name) : nullptr;
   }
-  return target != nullptr ? reinterpret_cast<Function>(target.load())(a, b, c, d, e) : kNotInitialized;
+  return target != nullptr ? reinterpret_cast<Function>(target.load())(a, b, c, d, e) : not_initialized;
 }
 
 }  // namespace
@@ -40,6 +41,17 @@ FORWARD(cuMemAllocFromPoolAsync)
 FORWARD(cuMemAllocFromPoolAsync_ptsz)
 FORWARD(cuMemFreeAsync)
 FORWARD(cuMemFreeAsync_ptsz)
+FORWARD(cuMemPoolCreate)
+FORWARD(cuDeviceGetDefaultMemPool)
+FORWARD(cuDeviceGetMemPool)
+FORWARD(cuMemGetDefaultMemPool)
+FORWARD(cuMemGetMemPool)
+FORWARD(cuDeviceGraphMemTrim)
+FORWARD(cuStreamSynchronize)
+FORWARD(cuStreamSynchronize_ptsz)
+FORWARD(cuEventSynchronize)
+FORWARD(cuCtxSynchronize)
+FORWARD(cuCtxSynchronize_v2)
 FORWARD(cuMemPoolTrimTo)
 FORWARD(cuMemPoolDestroy)
 FORWARD(cuMemCreate)
@@ -54,3 +66,5 @@ FORWARD(cuMipmappedArrayCreate)
 FORWARD(cuMipmappedArrayDestroy)
 FORWARD(cuMemGetInfo_v2)
 FORWARD(cuDeviceTotalMem_v2)
+FORWARD(nvmlDeviceGetMemoryInfo)
+FORWARD(nvmlDeviceGetMemoryInfo_v2)

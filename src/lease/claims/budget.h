@@ -20,8 +20,13 @@ class Budget {
   long error() const { return error_; }
   // All or nothing. It makes no system call while there is room.
   bool take(uint64_t bytes);
+  void take_anyway(uint64_t bytes) { *own_ += bytes; }
   void give_back(uint64_t bytes) { *own_ -= bytes; }
   uint64_t left();
+  bool is_exceeded();
+
+  // What the job's live processes have, for a process that does not join them.
+  static uint64_t used_by_job(string_view directory, uint64_t job, const Uuid& gpu);
 
  private:
   static constexpr uint64_t kSlots = 1023;
@@ -30,7 +35,7 @@ class Budget {
     std::atomic<uint64_t> slots[kSlots];
   };
 
-  sys::Fd open_file(int flags) const;
+  sys::Fd open_again() const;
   long join();
   uint64_t used() const;
   void reclaim();
@@ -38,7 +43,8 @@ class Budget {
   string_view directory_;
   FileName name_;
   uint64_t limit_;
-  uint64_t inode_ = 0;
+  std::pair<dev_t, ino_t> identity_;
+  int kept_ = -1;  // the file, in case a cleaner takes its name; the host may have closed this
   Shared* shared_ = nullptr;
   std::atomic<uint64_t> private_slot_ = 0;
   std::atomic<uint64_t>* own_ = &private_slot_;

@@ -51,9 +51,8 @@ CUresult Driver::list_devices(List<ShownDevice>& devices) const {
 }
 
 // The helper is the library itself, run by the loader, so there is nothing else to install or find.
-Span<Uuid> ask_driver_order(Arena& arena, const Environment& environment, const VisibleList& list,
-                            bool as_mps_client) {
-  const string_view library = loader::own_library(arena);
+Span<DriversGpu> ask_driver_for_gpus(Arena& arena, string_view library, const Environment& environment,
+                                     const VisibleList& list, bool as_mps_client) {
   if (library.empty()) return {};
   List<Change> changes(arena);
   changes.push({nvidia::kVisibleDevices, list.text});
@@ -61,9 +60,18 @@ Span<Uuid> ask_driver_order(Arena& arena, const Environment& environment, const 
   changes.push({"CUDA_INJECTION64_PATH", {}});
   if (!as_mps_client) changes.push({nvidia::kMpsDirectory, "/nonexistent"});
   const char* const arguments[] = {kDynamicLoader, library.data(), nullptr};
-  List<Uuid> uuids(arena);
+  List<DriversGpu> gpus(arena);
   for (string_view lines = run_helper(arena, arguments, environment, changes); !lines.empty();)
-    uuids.push(Uuid(take_until(lines, '\n')));
+    gpus.push({Uuid(take_until(lines, ' ')), parse_number(take_until(lines, '\n')).value_or(0)});
+  return gpus;
+}
+
+Span<Uuid> ask_driver_order(Arena& arena, const Environment& environment, const VisibleList& list,
+                            bool as_mps_client) {
+  List<Uuid> uuids(arena);
+  for (const DriversGpu& gpu :
+       ask_driver_for_gpus(arena, loader::own_library(arena), environment, list, as_mps_client))
+    uuids.push(gpu.uuid);
   return uuids;
 }
 
@@ -71,12 +79,21 @@ int print_driver_order() {
   sys::Scratch arena;
   Driver driver;
   List<ShownDevice> devices(arena);
-  if (!driver.resolve(loader::open(kDriverLibrary)) || driver.init(0) != CUDA_SUCCESS ||
+  void* library = loader::open(kDriverLibrary);
+  if (!driver.resolve(library) || driver.init(0) != CUDA_SUCCESS ||
       driver.list_devices(devices) != CUDA_SUCCESS) {
     return 1;
   }
   TextBuilder lines(arena);
-  for (const ShownDevice& device : devices) lines << device.uuid << '\n';
+  decltype(&cuDeviceTotalMem) total_memory = nullptr;
+  loader::resolve(library, "cuDeviceTotalMem_v2", total_memory);
+  for (int ordinal = 0; ordinal < count_of(devices); ++ordinal) {
+    CUdevice device = 0;
+    size_t memory = 0;
+    if (total_memory != nullptr && driver.device_get(&device, ordinal) == CUDA_SUCCESS)
+      total_memory(&memory, device);
+    lines << devices[ordinal].uuid << ' ' << memory << '\n';
+  }
   return sys::write(1, lines) < 0 ? 1 : 0;
 }
 

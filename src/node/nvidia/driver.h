@@ -29,12 +29,20 @@ struct Driver {
   CUresult list_devices(List<ShownDevice>& devices) const;
 };
 
+struct DriversGpu {
+  Uuid uuid;
+  uint64_t memory;
+};
+
 // The GPUs that the driver shows for `list`, in its order; none if it does not answer. It is asked in a
 // helper process, because cuInit in this one would fix its list of devices for good, and spoil CUDA for its
 // forked children.
 Span<Uuid> ask_driver_order(Arena& arena, const Environment& environment, const VisibleList& list,
                             bool as_mps_client = true);
-// The helper's side: writes the driver's UUIDs to standard output. Returns an exit status.
+// The same with their sizes, and without the dynamic loader. `library` is gpushim's own.
+Span<DriversGpu> ask_driver_for_gpus(Arena& arena, string_view library, const Environment& environment,
+                                     const VisibleList& list, bool as_mps_client);
+// The helper's side: writes the driver's UUIDs and sizes to standard output. Returns an exit status.
 int print_driver_order();
 
 }  // namespace gpushim

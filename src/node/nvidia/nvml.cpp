@@ -61,12 +61,6 @@ int ask_number(Function* function, nvmlDevice_t device) {
   return ask(function, device, &number) ? static_cast<int>(number) : -1;
 }
 
-// Jetsons give theirs without "GPU-".
-Uuid uuid_in(string_view text) {
-  const string_view digits = is_uuid(text) ? text : skip(text, 4);
-  return Uuid(is_uuid(digits) ? digits : "");
-}
-
 BusId bus_id_in(const nvmlPciInfo_t& pci) {
   return ((BusId().hex(pci.domain, 4) << ':').hex(pci.bus, 2) << ':').hex(pci.device, 2) << ".0";
 }
@@ -117,9 +111,17 @@ bool is_desktop(int pid) {
 
 }  // namespace
 
-bool Nvml::open(string_view root) {
+// Jetsons give theirs without "GPU-".
+Uuid uuid_of_nvml(string_view text) {
+  const string_view digits = is_uuid(text) ? text : skip(text, 4);
+  return Uuid(is_uuid(digits) ? digits : "");
+}
+
+bool Nvml::open(string_view root, const Environment& environment) {
   if (std::exchange(tried_, true)) return status_ == NVML_SUCCESS;
   root_ = arena_.concat(root);
+  environment_ = environment;
+  own_library_ = loader::own_library(arena_);
   void* library = loader::open("libnvidia-ml.so.1");
   Api* const functions = arena_.keep([] { return Api(); });
   if (library == nullptr || functions == nullptr) return false;
@@ -168,7 +170,7 @@ void Nvml::add_mig_instances(nvmlDevice_t card, const Gpu& parent, List<Gpu>& gp
     Gpu instance = parent;
     instance.is_mig = true;
     instance.card_uuid = parent.uuid;
-    instance.uuid = uuid_in(ask_text(api().uuid, device));
+    instance.uuid = uuid_of_nvml(ask_text(api().uuid, device));
     instance.model = Text<64>(ask_text(api().name, device));
     instance.gpu_instance = ask_number(api().gpu_instance, device);
     instance.compute_instance = ask_number(api().compute_instance, device);
@@ -186,7 +188,7 @@ int Nvml::count() const {
 Gpu Nvml::describe_card(nvmlDevice_t card) const {
   Gpu gpu;
   gpu.minor = ask_number(api().minor, card);
-  gpu.uuid = uuid_in(ask_text(api().uuid, card));
+  gpu.uuid = uuid_of_nvml(ask_text(api().uuid, card));
   gpu.model << ask_text(api().name, card);
   nvmlPciInfo_t pci{};
   if (ask(api().pci, card, &pci)) gpu.bus_id = bus_id_in(pci);
@@ -315,11 +317,20 @@ GpuLoad Nvml::load(Arena& arena, const Gpu& gpu) const {
   }
   load.processes = workers;
   if (load.memory_used <= kMostMemoryOfIdleGpu) return load;
+  List<GpuProcess> drawing(arena);
   for (const GpuProcess& process : list_processes(arena, api().graphics_processes, device)) {
-    if (std::ranges::find(computing, process.pid, &GpuProcess::pid) == computing.end())
-      load.memory_of_desktop += process.memory;
+    if (std::ranges::count(computing, process.pid, &GpuProcess::pid) > 0) continue;
+    load.memory_of_desktop += process.memory;
+    drawing.push(process);
   }
+  load.drawing = drawing;
   return load;
+}
+
+uint64_t Nvml::ask_driver_for_memory(const Gpu& gpu) const {
+  if (!drivers_gpus_) drivers_gpus_ = ask_driver_for_gpus(arena_, own_library_, environment_, {}, false);
+  const auto found = std::ranges::find(*drivers_gpus_, gpu.uuid, &DriversGpu::uuid);
+  return found != drivers_gpus_->end() ? found->memory : 0;
 }
 
 // NVML has a sample for each process that has used the GPU lately, and says "not found" if none has.

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "base/monitor.h"
+#include "node/nvidia/driver.h"
 
 struct nvmlDevice_st;
 
 namespace gpushim {
+
+// From the text that NVML gives. Empty if that is no UUID.
+Uuid uuid_of_nvml(string_view text);
 
 // Its owner must close() it.
 class Nvml final : public Monitor {
@@ -16,8 +20,8 @@ class Nvml final : public Monitor {
   Nvml& operator=(const Nvml&) = delete;
 
   // Tries once. It takes as long as starting CUDA does, because it opens every GPU.
-  // `root` is as in Context.
-  bool open(string_view root);
+  // `root` is as in Context. `environment` is for a helper that asks the driver, and must outlive this.
+  bool open(string_view root, const Environment& environment = {});
   void close();
   // nvmlInit's result; -1 when there is no library.
   int status() const { return status_; }
@@ -29,6 +33,7 @@ class Nvml final : public Monitor {
 
   bool is_usable(const Gpu& gpu) const override;
   GpuLoad load(Arena& arena, const Gpu& gpu) const override;
+  uint64_t ask_driver_for_memory(const Gpu& gpu) const override;
   std::optional<Span<int>> recently_busy(Arena& arena, const Gpu& gpu) const override;
   DirectLinks links(Arena& arena, const Gpu& gpu) const override;
   bool is_exclusive(const Gpu& gpu) const override;
@@ -54,6 +59,9 @@ class Nvml final : public Monitor {
   const Api* api_ = nullptr;
   mutable List<Handle> handles_;  // because NVML takes milliseconds each time that it is asked for one
   string_view root_;
+  Environment environment_;
+  string_view own_library_;
+  mutable std::optional<Span<DriversGpu>> drivers_gpus_;
   bool tried_ = false;
   int status_ = -1;
 };

@@ -70,7 +70,7 @@ void consult_driver(Arena& arena, const Context& context, const Needs& needs, Nv
   const bool lacks_facts =
       !machine.listed || ((needs.identity || machine.renumbers(needs.pci_order)) && !machine.identified());
   const bool must_survey = needs.survey || lacks_facts || machine.has_fault(GpuFault::dead);
-  if (must_survey || needs.load) nvml.open(context.root());
+  if (must_survey || needs.load) nvml.open(context.root(), context.environment);
   // Once NVML has started, its count costs nothing, and shows whether a card is dead.
   if (must_survey || (needs.load && nvml.count() < count_of(machine.gpus))) nvml.list_gpus(arena, machine);
   machine.may_hide_partitions = !shows_mig_instances(arena, context.root());
@@ -95,7 +95,7 @@ class Reader final : public VendorReader {
   Machine list_gpus(Arena& arena, const Context& context, const Needs& needs) override {
     const string_view mps_directory = context.environment[kMpsDirectory];
     const bool has_mps = needs.mps != MpsRole::ignored &&
-                         has_mps_daemon(arena, mps_directory.empty() ? "/tmp/nvidia-mps" : mps_directory);
+                         has_mps_daemon(arena, mps_directory.empty() ? kDefaultMpsDirectory : mps_directory);
     Machine machine = discover_gpus(arena, context.root(), needs.identity || needs.survey || has_mps);
     machine.has_mps = has_mps;
     machine.mps_running = has_mps && needs.mps == MpsRole::numbers_gpus;
