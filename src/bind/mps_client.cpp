@@ -37,19 +37,14 @@ Span<PoolEntry> visible_entries(Arena& arena, const Binding& binding) {
   return visible;
 }
 
-// Ranks share a daemon for their whole pool. A process with no rank needs one only for what it sees.
+// Ranks share a daemon for the GPUs of their launch. A process with no rank needs one only for what it sees.
 string_view gpus_of_daemon(Arena& arena, const Binding& binding) {
   const Facts& facts = binding.facts;
   const SavedAssignment& saved = binding.effects.saved;
-  const bool is_outermost = saved.parent_assigned_by == AssignedBy::nothing;
-  const Pool pool = !saved.has_rank
-                        ? Pool()
-                        : make_pool(arena, facts.context,
-                                    {.list = saved.before,
-                                     .devices = is_outermost ? facts.settings.text(Setting::devices) : "",
-                                     .devices_may_be_absent = true,
-                                     .keeps_to_allocation = true},
-                                    facts.machine);
+  const Pool pool =
+      saved.launch_gpus.empty()
+          ? Pool()
+          : make_pool(arena, facts.context, {.list = {saved.launch_gpus, saved.pci_order}}, facts.machine);
   // In the node's order, which is the same for all whatever their lists say.
   const Span<PoolEntry> visible = visible_entries(arena, binding);
   TextBuilder uuids(arena);
@@ -137,6 +132,9 @@ bool MpsClient::join_own_daemon() {
                              Text<16>().hex(hash_text(gpus, job ^ sys::uid()), 16));
   constexpr size_t kLongestDirectory = 88;  // a socket's path has 107 bytes, and the daemon adds a name
   const long error = directory_.size() > kLongestDirectory ? -ENAMETOOLONG : hold_directory();
+  if (error == -EAGAIN)
+    return go_without(arena_.concat("an earlier daemon in '", directory_, "' has not ended within 30 s"),
+                      "see whether its keeper, gpushim-mps, is stopped");
   if (error != 0)
     return go_without(arena_.concat("it cannot use '", directory_, "': ", describe_error(error)),
                       kOtherLockDir);

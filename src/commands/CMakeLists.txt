@@ -23,7 +23,8 @@ add_executable(commands
   doctor/setup_checks.cpp doctor/visibility_checks.cpp
   explain/explain.cpp explain/explain_node.cpp explain/gpu_row.cpp explain/probe.cpp
   jobs/cancel.cpp jobs/detached.cpp jobs/family.cpp jobs/follow.cpp jobs/foreground.cpp jobs/jobs.cpp
-  jobs/mps_keeper.cpp jobs/job_names.cpp jobs/request.cpp jobs/rerun.cpp jobs/stop_request.cpp jobs/supervisor.cpp
+  jobs/job_names.cpp jobs/mps_control.cpp jobs/mps_keeper.cpp jobs/request.cpp jobs/rerun.cpp jobs/stop_request.cpp
+  jobs/supervisor.cpp
   leases/acquire.cpp leases/caller.cpp leases/gpu_lock.cpp leases/keeper.cpp leases/occupancy.cpp leases/own_pool.cpp
   leases/releasing.cpp leases/short_commands.cpp leases/status.cpp leases/status_json.cpp leases/status_metrics.cpp
   leases/status_table.cpp

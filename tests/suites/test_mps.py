@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 
 import pytest
@@ -204,3 +205,70 @@ def test_pile_up_is_reported_although_the_ranks_mean_to_share(node, device, expe
     assert sorted(gpu for (gpu,) in node.seen(result)) == expected
     is_pile_up = len(set(expected)) == 1
     assert ["have a context on GPU 0" in line for line in own_lines(result.stderr)] == [True] * is_pile_up
+
+
+@pytest.mark.parametrize(("flags", "served"), [("", [1, 2]), ("--view rank", [1, 2]), ("--map 3,1", [1, 3])])
+def test_daemon_serves_only_the_gpus_of_its_launch(node, flags, served):
+    assert node.hold("--devices", 0).gpus == [0]
+    start_ranks(node, f"gpushim exec --mps {flags} -- {MPIRUN} 2", 2)
+    (_,), (server,) = mps_processes(node).values()
+    assert node.contexts()[server] == served
+
+
+@pytest.mark.parametrize("stuck", ["server", "control"])
+def test_daemon_that_does_not_answer_is_killed_and_the_next_job_gets_its_own(node, stuck):
+    command = ("gpushim", "run", "--mps", "--devices", 0, "--", *CLIENT.split(), "hold")
+    first = node.start(*command)
+    node.next_gpus(first)
+    old = mps_processes(node)
+    node.kill(old[stuck][0], signal.SIGSTOP)
+    first.kill()
+    wait_until(lambda: not any(node.outside(f"/proc/{pid}").exists() for (pid,) in old.values()))
+    second = node.start(*command)
+    assert node.next_gpus(second) == [0] and clients_of_own_daemon(node) == [str(second.pid)]
+    assert second.communicate("\n")[1] == ""
+    wait_until_mps_is_gone(node)
+
+
+def log_commands(node):
+    """Puts a script in front of the control program, which notes what it is told and whether that client lives."""
+    script = node.directory / "bin/nvidia-cuda-mps-control"
+    real = shlex.quote(node.run("which", script.name).stdout.strip())
+    script.parent.mkdir()
+    script.write_text(
+        f'#!/bin/sh\n[ $# = 0 ] || exec {real} "$@"\nread -r verb server client\n'
+        f'[ -d "/proc/${{client:-none}}" ] && echo $verb $client >>{node.directory}/told\n'
+        f"echo $verb $server $client | {real}\n"
+    )
+    script.chmod(0o755)
+    node.env["PATH"] = f"{script.parent}:{node.env['PATH']}"
+    return node.directory / "told"
+
+
+@pytest.mark.parametrize("way", ["time", "cancel", "cancel under the node's daemon"])
+def test_client_is_terminated_by_its_server_before_it_is_signalled(node, way):
+    told = log_commands(node)
+    own = ["--mps"] if "node" not in way else []
+    if not own:
+        node.run(*START.split(), check=True)
+    run = ("gpushim", "run", *own, "--share", 0.5, "--devices", 0)
+    neighbour = node.start(*run, "--", *CLIENT.split(), "hold", "contexts")
+    node.next_gpus(neighbour)
+    job = node.start(*run, "--name", "ended", "--time", 4 if way == "time" else 99, "--", *CLIENT.split(), "hold")
+    pid = json.loads(read_line(job.stdout))["pid"]
+    if way != "time":
+        node.gpushim("cancel", "--running", "ended", check=True)
+    job.wait()
+    assert told.read_text() == f"terminate_client {pid}\n"
+    go_on(neighbour)
+    assert node.next_gpus(neighbour) == [0]
+
+
+@pytest.mark.parametrize(
+    ("job", "index"), [({"LSB_JOBID": 7}, "LSB_JOBINDEX"), ({"SGE_ROOT": "/sge", "JOB_ID": 7}, "SGE_TASK_ID")]
+)
+def test_each_task_of_an_array_has_its_own_daemon(node, job, index):
+    command = ("gpushim", "run", "--mps", "--share", 0.25, "--", *CLIENT.split(), "hold")
+    for task, daemons in ((1, 1), (1, 1), (2, 2)):
+        assert node.next_gpus(node.start(*command, env={**job, index: task, "CUDA_VISIBLE_DEVICES": 0})) == [0]
+        assert len(mps_processes(node)["control"]) == daemons

@@ -9,6 +9,7 @@
 
 #include "commands/common/background.h"
 #include "commands/common/system_files.h"
+#include "commands/jobs/mps_control.h"
 #include "node/system/process.h"
 
 namespace gpushim::cli {
@@ -28,6 +29,17 @@ std::vector<int> numbered_entries(const std::string& path) {
 // A process whose first thread has left looks like a zombie, although its other threads may go on.
 bool has_ended(int pid, const ProcessStatus& status) {
   return status.zombie && numbered_entries(fmt::format("/proc/{}/task", pid)).size() <= 1;
+}
+
+bool is_killed_by_sigterm(int pid) {
+  const std::string status = read_whole_file(fmt::format("/proc/{}/status", pid));
+  for (string_view rest = status; !rest.empty();) {
+    string_view line = take_until(rest, '\n');
+    if (has_word("SigIgn SigCgt", take_until(line, ':')) &&
+        (parse_number(trim(line), 16).value_or(0) & sys::signal_bit(SIGTERM)) != 0)
+      return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -78,6 +90,10 @@ bool holds_lease(int pid, const struct stat& file) {
 // The supervisors come first, so that no job which waits inside the lease starts as another ends.
 void ask_to_end(const Family& family, const StopRequest& why) {
   for (const int pid : family.supervisors) send_stop_request(pid, why);
+  // One that handles the signal may still need its GPU, as for a checkpoint.
+  std::vector<int> dying;
+  std::ranges::copy_if(family.unsupervised, std::back_inserter(dying), is_killed_by_sigterm);
+  terminate_mps_clients(dying);
   for (const int signal : {SIGTERM, SIGCONT}) {
     for (const int pid : family.unsupervised) kill(pid, signal);
   }
@@ -86,6 +102,7 @@ void ask_to_end(const Family& family, const StopRequest& why) {
 void kill_all(const Family& family) {
   // A job may have queued more of them during its grace.
   for (const int pid : family.supervisors) send_stop_request(pid, {StopRequest::outer_job});
+  terminate_mps_clients(family.processes);
   for (const int pid : family.processes) kill(pid, SIGKILL);
 }
 

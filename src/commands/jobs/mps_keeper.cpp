@@ -15,6 +15,8 @@
 #include "commands/common/commands.h"
 #include "commands/common/self.h"
 #include "commands/common/system_files.h"
+#include "commands/jobs/family.h"
+#include "commands/jobs/mps_control.h"
 #include "exec/target.h"
 #include "known/vendors/nvidia.h"
 #include "lease/files/locked_file.h"
@@ -23,8 +25,6 @@
 
 namespace gpushim::cli {
 namespace {
-
-constexpr const char* kMpsControl = "nvidia-cuda-mps-control";
 
 sys::Fd open_clients_file(const std::filesystem::path& directory) {
   return sys::open((directory / lease::kMpsClientsFile).c_str(), O_RDWR | O_NOFOLLOW);
@@ -60,6 +60,7 @@ void remove_dead_directories(const std::filesystem::path& leases) {
 int start_mps_daemon(const std::filesystem::path& log) {
   const int daemon = fork_or_fail();
   if (daemon != 0) return daemon;
+  prctl(PR_SET_NAME, "gpushim");  // so that it is not taken for a keeper
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   cpu_set_t every_cpu;
   std::memset(&every_cpu, 0xff, sizeof every_cpu);
@@ -85,18 +86,21 @@ std::string await_mps_daemon(int daemon, const std::filesystem::path& directory,
   return "";
 }
 
-void stop_mps_daemon(int daemon) {
-  // NOLINTNEXTLINE(cert-env33-c): the command is a constant.
-  if (FILE* control = popen(kMpsControl, "w")) {
-    std::fputs("quit -t 5\n", control);
-    pclose(control);
+// The daemon and its servers, which have no client by now. A server whose daemon has died is this process's
+// child too.
+void kill_descendants() {
+  const int64_t deadline = sys::now() + 5 * sys::kSecond;
+  const auto is_child = [](int pid) { return process_status(pid).parent == getpid(); };
+  for (int reaped = 0; (reaped = waitpid(-1, nullptr, WNOHANG)) >= 0 && sys::now() < deadline;) {
+    if (reaped > 0) continue;
+    for (const int pid : find_family(is_child).processes) kill(pid, SIGKILL);
+    sys::sleep(10 * sys::kMillisecond);
   }
-  kill(daemon, SIGKILL);
-  waitpid(daemon, nullptr, 0);
 }
 
 [[noreturn]] void keep_mps_daemon(const std::filesystem::path& directory, sys::Fd to_client) {
   leave_session(kMpsKeeperName);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   sys::call(SYS_chdir, "/");
   silence({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
   close_descriptors_except([&](int fd) { return fd <= STDERR_FILENO || fd == to_client.get(); });
@@ -120,10 +124,10 @@ void stop_mps_daemon(int daemon) {
   while (sys::call(SYS_fcntl, clients.get(), kAwaitOfdLock, &alone) == -EINTR) continue;
   // If an earlier keeper of a daemon that died has cleaned up, the path may be a new daemon's by now.
   struct stat status {};
-  if (sys::stat(clients.get(), status) == 0 && status.st_nlink > 0) {
-    stop_mps_daemon(daemon);
-    remove_daemons_directory(directory);
-  }
+  const bool is_own = sys::stat(clients.get(), status) == 0 && status.st_nlink > 0;
+  if (is_own) ask_mps_daemon(directory, "quit -t 2");
+  kill_descendants();
+  if (is_own) remove_daemons_directory(directory);
   _exit(0);
 }
 

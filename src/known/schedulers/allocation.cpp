@@ -142,13 +142,22 @@ Diagnostic check_against_allocation(Arena& arena, const Context& context, const 
 
 string_view name_of_allocation(Arena& arena, const Context& context) {
   const Environment& environment = context.environment;
+  // The tasks of an array are jobs of their own, which LSF and Grid Engine give one id. Outside an array, the
+  // index is 0 or "undefined".
+  const auto name_of_task = [&](string_view job, string_view index_variable) {
+    const int index = parse_int(environment[index_variable]).value_or(0);
+    return index > 0 ? arena.concat("job ", hash_text(job), '.', index)
+                     : arena.concat("job ", hash_text(job));
+  };
   // Flux gives a batch script no job id, only the address of the job's own instance.
   for (string_view rest = "FLUX_JOB_ID SLURM_JOB_ID PBS_JOBID LSB_JOBID FLUX_URI"; !rest.empty();) {
-    const string_view job = environment[take_until(rest, ' ')];
+    const string_view variable = take_until(rest, ' ');
+    const string_view job = environment[variable];
+    if (!job.empty() && variable == "LSB_JOBID") return name_of_task(job, "LSB_JOBINDEX");
     if (!job.empty()) return arena.concat("job ", hash_text(job));
   }
   if (environment.has("SGE_ROOT") && environment.has("JOB_ID"))
-    return arena.concat("job ", hash_text(environment["JOB_ID"]));
+    return name_of_task(environment["JOB_ID"], "SGE_TASK_ID");
   // A slot runs one job at a time.
   if (environment.has("_CONDOR_SLOT") || environment.has("_CONDOR_JOB_AD"))
     return arena.concat("job ",
