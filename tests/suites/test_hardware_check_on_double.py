@@ -16,6 +16,7 @@ def test_all_but_the_kernels_results(make_double, gpus, driver):
     assert not run.failures_without(NEEDS_A_GPU), run.text
     assert set(run.verdicts("a kernel's result")) == {"FAIL"}
     assert set(run.verdicts("the simulator reads|gives the memory|driver API: rank|getenv: rank")) == {"ok"}
+    assert run.verdicts("under --memory|--memory charges") == ["ok", "skip", "ok", "ok", "ok", "ok"], run.text
     if gpus == "a100,a100":
         assert run.verdicts("counts as free|without a lease|free again|log reports") == ["ok"] * 4, run.text
         assert run.verdicts("runtime reaches the hook|--stray deny|came late") == ["ok"] * 6, run.text
