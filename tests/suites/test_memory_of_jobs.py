@@ -97,6 +97,7 @@ def test_a_limit_in_a_section_of_the_sites_file(node):
     env = {"GPUSHIM_CONFIG": node.directory / "site"}
     (node.directory / "site").write_text(f"[host {node.run('uname', '-n').stdout.strip()}]\nmemory = 2G\n")
     assert node.run("./take", "total", 3000, env=env, preload=True).stdout.split() == ["2048", REFUSED]
+    assert node.run(PYTHON, "-c", NVML, env=env, preload=True).stdout.split() == ["40960"] * 2, "a monitor is no job"
 
 
 def test_a_dead_workers_part_returns_after_a_cleaner(node):
@@ -118,6 +119,10 @@ def test_nvml_reports_the_budget_of_the_jobs_gpus_only(node):
     assert [line.split(", ")[1] for line in whole[:2]] + whole[2:] == ["40960"] * 4
     limited = lines(job(node, "--memory 4G --devices 1", script), 4)
     assert limited[0].startswith("0, 40960, ") and limited[1:] == [f"1, 4096, {4096 - 1512}", "40960", "4096"]
+
+
+def test_nvml_reports_the_limit_before_the_job_has_its_lease(node):
+    assert node.gpushim("exec", "--memory", "4G", "--", PYTHON, "-c", NVML).stdout.split() == ["4096"] * 2
 
 
 def test_gpushims_own_commands_see_the_whole_card(node):

@@ -22,6 +22,7 @@ struct LimitedJob {
   string_view lock_dir = {};
   string_view leased = {};  // UUIDs with commas between; empty without a lease
   Span<Uuid> devices = {};  // by number
+  bool is_job = false;      // and not just some process on a node whose site has a default limit
   bool warns = false;
   int pid = 0;
 };
@@ -45,6 +46,7 @@ LimitedJob describe_job(Arena& arena, const Settings& settings, const SavedAssig
           .least = least_of(limits),
           .lock_dir = arena.concat(settings.lock_dir()),
           .leased = arena.concat(saved.lease.uuids),
+          .is_job = !saved.assigned.empty() || settings.set_by_user(Setting::memory),
           .warns = settings.logs(LogLevel::warn),
           .pid = sys::pid()};
 }
@@ -154,7 +156,7 @@ std::optional<Room> room_on(const Uuid& gpu) {
   sys::Scratch arena;
   const LimitedJob* bound = own_job;
   const LimitedJob job = bound != nullptr ? *bound : inherited_job(arena);
-  if (job.least == 0 || !(job.leased.empty() || has_word(job.leased, gpu, ','))) return {};
+  if (!job.is_job || !(job.leased.empty() || has_word(job.leased, gpu, ','))) return {};
   Room room{job.least, job.least};
   for (const MemoryLimit& limit : job.limits) {
     const uint64_t used = lease::Budget::used_by_job(job.lock_dir, limit.id, gpu);

@@ -125,7 +125,6 @@ void release(MemoryPool& pool, uint64_t bytes) {
   const QuickLock lock(pools_lock);
   pool.live -= bytes;
   pool.pinned -= most_pinned_by(bytes);
-  shrink_if_destroyed(pool);
 }
 
 void begin_destroying(MemoryPool& pool) {
@@ -140,6 +139,15 @@ void end_destroying(MemoryPool& pool, bool is_destroyed) {
 }
 
 void review() { review_all(false); }
+
+void review_after_wait(int device) {
+  review();
+  const QuickLock lock(pools_lock);
+  for (MemoryPool* pool = first_pool; pool != nullptr; pool = pool->next) {
+    if (device < 0 || pool->device == device) shrink_if_destroyed(*pool);
+  }
+}
+
 void trim() { review_all(true); }
 
 }  // namespace gpushim::pools

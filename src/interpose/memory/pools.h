@@ -39,6 +39,9 @@ void end_destroying(MemoryPool& pool, bool is_destroyed);
 
 // Brings the charges up to date. Call it wherever a pool may have changed its size.
 void review();
+// The same after the program has waited for this device, or for one that is unknown if it is -1. Only then
+// does a destroyed pool return the blocks that have been freed.
+void review_after_wait(int device);
 // The same after emptying the pools, as a driver does before it gives up.
 void trim();
 

@@ -13,7 +13,7 @@ using memory_queries::Destination;
 using memory_queries::key_of;
 using memory_queries::kStreamOrdered;
 
-// The driver takes memory in pages of this size. Allocations of up to half a page share them.
+// The driver takes memory in pages of this size. Allocations that are smaller share them.
 constexpr uint64_t kGpuPage = 2 << 20;
 
 // A product that overflows is more than any limit.
@@ -45,7 +45,7 @@ template <typename Call>
 CUresult allocate_in_context(CUdeviceptr* address, uint64_t bytes, Call call) {
   const auto [context, device] = memory_queries::current_destination();
   if (device < 0 || bytes == 0) return call();
-  if (bytes > kGpuPage / 2) {
+  if (bytes >= kGpuPage) {
     return allocate(
         {.kind = Charged::address, .bytes = round_up(bytes, kGpuPage), .device = device, .owner = context},
         address, call);
@@ -164,7 +164,9 @@ CUresult free_address(CUresult (*next)(CUdeviceptr, Stream...), CUdeviceptr addr
   if (!charge) charge = accounts::take_out(Charged::address, address);
   const CUresult result = next(address, stream...);
   if (charge) accounts::finish_freeing(*charge, result == CUDA_SUCCESS);
-  if (sizeof...(Stream) == 0 && charge && charge->kind == Charged::address) pools::review();
+  // A free that is not in a stream takes effect at once.
+  if (sizeof...(Stream) == 0 && charge && charge->kind == Charged::address && result == CUDA_SUCCESS)
+    pools::review_after_wait(charge->device);
   return result;
 }
 
@@ -263,6 +265,13 @@ CUresult destroy_pool(decltype(&cuMemPoolDestroy) next, CUmemoryPool handle) {
 
 // Pools return memory when they are trimmed, and when the program waits for the device. The job's other
 // processes need to know, although this one may never allocate again.
+template <typename Awaited>
+CUresult await(CUresult (*next)(Awaited), Awaited awaited) {
+  const CUresult result = next(awaited);
+  if (result == CUDA_SUCCESS) pools::review_after_wait(memory_queries::current_destination().device);
+  return result;
+}
+
 template <typename... Arguments>
 CUresult then_review(CUresult (*next)(Arguments...), Arguments... arguments) {
   const CUresult result = next(arguments...);
@@ -329,10 +338,10 @@ Wrap hook_for(string_view name, bool is_first_version, bool is_per_thread) {
   if (name == "cuMemGetDefaultMemPool" || name == "cuMemGetMemPool") return kWrap<pool_at>;
   if (name == "cuMemPoolTrimTo") return kWrap<then_review<CUmemoryPool, size_t>>;
   if (name == "cuDeviceGraphMemTrim") return kWrap<then_review<CUdevice>>;
-  if (name == "cuStreamSynchronize") return kWrap<then_review<CUstream>>;
-  if (name == "cuEventSynchronize") return kWrap<then_review<CUevent>>;
+  if (name == "cuStreamSynchronize") return kWrap<await<CUstream>>;
+  if (name == "cuEventSynchronize") return kWrap<await<CUevent>>;
   // Its first version has no parameter, and ignores the register that would hold one.
-  if (name == "cuCtxSynchronize") return kWrap<then_review<CUcontext>>;
+  if (name == "cuCtxSynchronize") return kWrap<await<CUcontext>>;
   if (name == "cuMemPoolDestroy") return kWrap<destroy_pool>;
   if (name == "cuMemCreate") return kWrap<create_block>;
   if (name == "cuMemRetainAllocationHandle") return kWrap<retain_block>;
