@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Iterator
 
 from ..jobs import Answer
@@ -18,7 +19,7 @@ SLACK_MIB = 8
 def beside_control(machine: Machine, *arguments: str) -> tuple[Answer, Answer]:
     """The probe's answers without a limit, and with one."""
     run = (*machine.exec, "--lock", "--devices", machine.uuids[0])
-    probe = (machine.pythons[0], PROBES / "memory.py", *arguments)
+    probe: tuple[str | Path, ...] = (machine.pythons[0], PROBES / "memory.py", *arguments)
     return machine.ask(*run, "--", *probe), machine.ask(*run, "--memory", "2G", "--", *probe)
 
 

@@ -9,9 +9,8 @@
 namespace gpushim {
 namespace {
 
-using memory_queries::Destination;
 using memory_queries::key_of;
-using memory_queries::kStreamOrdered;
+using memory_queries::stream_ordered;
 
 // The driver takes memory in pages of this size. Allocations that are smaller share them.
 constexpr uint64_t kGpuPage = 2 << 20;
@@ -153,7 +152,7 @@ CUresult alloc_from_pool(decltype(&cuMemAllocFromPoolAsync) next, CUdeviceptr* a
                          CUmemoryPool handle, CUstream stream) {
   CUstream meant = spelled_out<is_per_thread>(stream);
   const auto call = [&] { return next(address, bytes, handle, stream); };
-  pools::MemoryPool* pool = pools::find(kStreamOrdered, key_of(handle));
+  pools::MemoryPool* pool = pools::find(stream_ordered(), key_of(handle));
   if (pool != nullptr && memory_queries::is_capturing(meant)) return capture_allocation(bytes, call);
   return allocate_in_pool(pool, address, bytes, meant, call);
 }
@@ -237,7 +236,7 @@ CUresult unmap(decltype(&cuMemUnmap) next, CUdeviceptr address, size_t bytes) {
 
 // A pool does not say where its memory is, so that is noted wherever a program gets hold of one.
 CUresult note_pool(CUresult result, const CUmemoryPool* pool, int device) {
-  if (result == CUDA_SUCCESS) pools::add(kStreamOrdered, key_of(*pool), device);
+  if (result == CUDA_SUCCESS) pools::add(stream_ordered(), key_of(*pool), device);
   return result;
 }
 
@@ -256,7 +255,7 @@ CUresult pool_at(CUresult (*next)(CUmemoryPool*, CUmemLocation*, CUmemAllocation
 }
 
 CUresult destroy_pool(decltype(&cuMemPoolDestroy) next, CUmemoryPool handle) {
-  pools::MemoryPool* pool = pools::find(kStreamOrdered, key_of(handle));
+  pools::MemoryPool* pool = pools::find(stream_ordered(), key_of(handle));
   if (pool != nullptr) pools::begin_destroying(*pool);
   const CUresult result = next(handle);
   if (pool != nullptr) pools::end_destroying(*pool, result == CUDA_SUCCESS);

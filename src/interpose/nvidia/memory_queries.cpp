@@ -90,6 +90,7 @@ void trim_graphs(uint64_t handle) {
   succeeds(calls.trim_graphs, static_cast<CUdevice>(handle));
 }
 
+constexpr pools::Kind kStreamOrdered{size_of_pool, trim_pool};
 constexpr pools::Kind kGraphs{size_of_graphs, trim_graphs, true};
 
 template <typename Array, typename Needs>
@@ -101,7 +102,7 @@ ArrayTwin measure(Array twin, Needs* ask_for_needs, int device) {
 
 }  // namespace
 
-constinit const pools::Kind kStreamOrdered{size_of_pool, trim_pool};
+const pools::Kind& stream_ordered() { return kStreamOrdered; }
 
 void adopt_driver(void* library) {
   if (has_calls) return;

@@ -27,7 +27,7 @@ Destination current_destination();
 int device_of_stream(CUstream stream);
 bool is_capturing(CUstream stream);
 
-extern const pools::Kind kStreamOrdered;
+const pools::Kind& stream_ordered();
 // The pool from which the device's stream-ordered allocations come.
 pools::MemoryPool* current_pool(int device);
 // Starts to count what the device's graphs allocate. That is taken when they are launched.

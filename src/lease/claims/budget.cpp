@@ -40,7 +40,8 @@ sys::Fd Budget::open_again() const {
     if (sys::Fd file = sys::open((Text<32>("/proc/self/fd/") << kept_).c_str(), O_RDWR)) return file;
   }
   sys::Fd named = open_budget(directory_, name_, 0);
-  return is_it(named.get()) ? std::move(named) : sys::Fd();
+  if (!is_it(named.get())) return {};
+  return named;
 }
 
 long Budget::join() {
@@ -84,7 +85,8 @@ uint64_t Budget::used() const {
 }
 
 void Budget::reclaim() {
-  const sys::Fd file = shared_ != nullptr ? open_again() : sys::Fd();
+  if (shared_ == nullptr) return;
+  const sys::Fd file = open_again();
   if (!file) return;
   for (uint64_t slot = 0; slot < kSlots; ++slot) {
     if (shared_->slots[slot] != 0 && set_lock(file.get(), F_WRLCK, byte_of(slot), 1) == 0)
