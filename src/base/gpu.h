@@ -38,6 +38,7 @@ struct Gpu {
   uint64_t unique_id = 0;
   bool has_own_id = false;  // `unique_id` is neither 0 nor another GPU's too
   bool is_partition = false;
+  bool is_spare = false;  // a processor's own small GPU beside larger ones, which is used only if it is named
   Uuid uuid;
   Uuid card_uuid;  // MIG instances only
   BusId bus_id;

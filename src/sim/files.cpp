@@ -113,6 +113,7 @@ void write_amd_gpu(const Blueprint& blueprint, const fs::path& root, int gpu) {
   const fs::path node = kfd / "topology/nodes" / std::to_string(gpu + 1);
   const int kernel_id = 1000 + gpu;
   write(node / "gpu_id", fmt::format("{}\n", kernel_id));
+  write(node / "mem_banks/0/properties", fmt::format("size_in_bytes {}\n", kMemory));
   write(node / "properties",
         fmt::format("simd_count 440\nsimd_per_cu 4\ngfx_target_version 90010\nlocation_id {}\ndomain 0\n"
                     "drm_render_minor {}\nunique_id {}\n",

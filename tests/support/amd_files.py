@@ -5,6 +5,7 @@ A node is a list of cards in the kernel's order, such as "mi300x:bus=0x85,mi250x
   bus=N      its PCI bus          numa=N   its NUMA node            id=N     its unique id, which may be 0
   parts=N    partitions           used=N   MiB in use               hive=N   it has xGMI to the cards of the same N
   absent     no render node       denied   by a device cgroup       private  only root may open it
+  only=N     the other partitions have no render node, as in a container
 """
 
 import os
@@ -14,8 +15,12 @@ from dataclasses import dataclass
 MODELS = {
     "mi300x": (0x74A1, 90402, 304, 8, 192),
     "mi250x": (0x7408, 90010, 110, 1, 64),
-    "apu": (0x1638, 90012, 8, 1, 1),
+    "rx6400": (0x743F, 100304, 12, 1, 4),
+    "apu": (0x1638, 90012, 8, 1, 16),
+    "halo": (0x1586, 110501, 40, 1, 96),
 }
+# These are in processors. Their PCI device reports only the memory that is set aside for them.
+CARVE_OUTS = {"apu": 512 << 20, "halo": 512 << 20}
 KFD = "sys/devices/virtual/kfd/kfd"
 PCI_LINK, XGMI_LINK = 2, 11
 
@@ -33,6 +38,10 @@ class Gpu:
     @property
     def kernel_id(self):
         return 1000 + self.node
+
+    @property
+    def is_absent(self):
+        return "absent" in self.options or self.option("only", self.part) != self.part
 
     @property
     def bus_id(self):
@@ -141,9 +150,10 @@ def write_device(tree, gpu):
             "revision": "0x00",
             "uevent": f"DRIVER=amdgpu\nPCI_SLOT_NAME={gpu.bus_id}",
             "numa_node": gpu.option("numa"),
-            "mem_info_vram_total": gibibytes << 30,
+            "mem_info_vram_total": CARVE_OUTS.get(gpu.model, gibibytes << 30),
             "mem_info_vram_used": gpu.option("used", 10) << 20,
             "gpu_busy_percent": 90 if "used" in gpu.options else 0,
+            **({} if gpu.model in CARVE_OUTS else {"mem_busy_percent": 0}),
         }
         for name, value in attributes.items():
             tree.write(f"{device}/{name}", value)
@@ -154,7 +164,7 @@ def write_device(tree, gpu):
         tree.link(f"{device}/drm/{name}/device", device)
         tree.link(f"sys/class/drm/{name}", f"{device}/drm/{name}")
         tree.link(f"sys/dev/char/226:{minor}", f"{device}/drm/{name}")
-        if "absent" not in gpu.options:
+        if not gpu.is_absent:
             mode = 0o444 if "denied" in gpu.options else 0o600 if "private" in gpu.options else 0o666
             tree.device(f"dev/dri/{name}", 226, minor, mode)
 
@@ -173,5 +183,5 @@ def write_amd_files(root, description):
     for gpu in gpus:
         write_kfd_node(tree, gpu, gpus)
         write_device(tree, gpu)
-    usable = [gpu for gpu in gpus if not {"absent", "denied"} & gpu.options.keys()]
+    usable = [gpu for gpu in gpus if not gpu.is_absent and "denied" not in gpu.options]
     return sorted(usable, key=lambda gpu: (gpu.option("bus"), gpu.part))

@@ -29,11 +29,13 @@ Pool stopped(Pool pool, Outcome outcome, const Diagnostic& error = {}) {
 // An index cannot name a MIG instance, and MPS gives its clients numbers of its own.
 bool must_spell_uuids(const Machine& machine) { return machine.has_mig || machine.mps_running; }
 
-Pool list_whole_machine(Arena& arena, const Machine& machine, const Allocation& allocation) {
+Pool list_whole_machine(Arena& arena, const Machine& machine, const Allocation& allocation,
+                        bool has_spares = false) {
   const bool by_uuid = must_spell_uuids(machine);
   List<PoolEntry> entries(arena);
   for (const Gpu& gpu : machine.gpus) {
-    if (allocation.gpus.empty() || contains(allocation.gpus, &gpu - machine.gpus.data()))
+    if (allocation.gpus.empty() ? has_spares || !gpu.is_spare
+                                : contains(allocation.gpus, &gpu - machine.gpus.data()))
       entries.push({by_uuid ? arena.concat(gpu.full_uuid()) : arena.concat(gpu.index), &gpu});
   }
   Pool pool = pool_of(arena, entries);
@@ -149,7 +151,8 @@ Pool make_pool(Arena& arena, const Context& context, const PoolQuery& query, con
                   ? read_list(arena, *context.vendor, query.list, machine)
                   : list_whole_machine(
                         arena, machine,
-                        query.keeps_to_allocation ? find_allocation(arena, context, machine) : Allocation());
+                        query.keeps_to_allocation ? find_allocation(arena, context, machine) : Allocation(),
+                        !query.devices.empty() || context.purpose == Purpose::look_at_node);
   if (!pool.stop && query.list.text && query.keeps_to_allocation) {
     const bool cannot_tell_yet =
         !machine.listed && !machine.has_mig && !context.may_ask_driver && states_allocation(context);

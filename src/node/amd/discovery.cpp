@@ -13,6 +13,7 @@ constexpr uint64_t kMostUnitsOfDisplayGpu = 16;
 struct Found {
   Gpu gpu;
   uint64_t place;  // on the bus
+  bool is_integrated = false;
 };
 
 // A partition has its number where a PCI address has the function.
@@ -51,6 +52,19 @@ long check_device_files(Arena& arena, string_view root, const Gpu& gpu, Listing&
   return 0;
 }
 
+// The kernel measures how busy a card's own memory is, and has no such file for a processor's GPU.
+bool has_own_memory(Arena& arena, string_view root, const Gpu& gpu) {
+  return sys::access(arena.concat(root, "/sys/bus/pci/devices/", gpu.bus_id, "/mem_busy_percent").data(),
+                     F_OK) == 0;
+}
+
+// A card is divided in two at least.
+bool has_part_of_card(Arena& arena, string_view root, const Gpu& gpu) {
+  const uint64_t own = memory_of(arena, root, gpu);
+  return own > 0 &&
+         own < parse_number(card_attribute(arena, root, gpu, "mem_info_vram_total")).value_or(0) / 4 * 3;
+}
+
 Span<Gpu> number_in_bus_order(Arena& arena, const List<Found>& found) {
   for (size_t i = 1; i < found.size(); ++i) {
     for (size_t j = i; j > 0 && found[j].place < found[j - 1].place; --j) std::swap(found[j], found[j - 1]);
@@ -63,6 +77,7 @@ Span<Gpu> number_in_bus_order(Arena& arena, const List<Found>& found) {
     for (const Found& other : found) {
       gpu.has_own_id &= &other == &one || other.gpu.unique_id != gpu.unique_id;
       gpu.is_partition |= &other != &one && other.gpu.bus_id == gpu.bus_id;
+      gpu.is_spare |= one.is_integrated && !other.is_integrated;
     }
     gpus.push(gpu);
   }
@@ -87,10 +102,15 @@ Listing list_gpus(Arena& arena, string_view root) {
       listing.denied += error == -ENOENT ? 0 : 1;
       continue;
     }
-    listing.has_compute_card |= vector_units > kMostUnitsOfDisplayGpu * property(properties, "simd_per_cu");
+    const bool is_small = vector_units <= kMostUnitsOfDisplayGpu * property(properties, "simd_per_cu");
+    listing.has_compute_card |= !is_small;
+    one.is_integrated = is_small && !has_own_memory(arena, root, one.gpu);
     one.gpu.driver_ordinal = count_of(found);
     found.push(one);
   }
+  // A partition's siblings may be out of reach, as in a container.
+  for (Found& one : found)
+    one.gpu.is_partition = listing.unreachable > 0 && has_part_of_card(arena, root, one.gpu);
   listing.gpus = number_in_bus_order(arena, found);
   return listing;
 }
@@ -109,6 +129,17 @@ BusId bus_id_at(uint32_t domain, uint32_t location) {
 
 string_view path_of_node(Arena& arena, string_view root, int node) {
   return arena.concat(root, "/sys/class/kfd/kfd/topology/nodes/", node);
+}
+
+uint64_t memory_of(Arena& arena, string_view root, const Gpu& gpu) {
+  const string_view file =
+      arena.concat(path_of_node(arena, root, gpu.kernel_node), "/mem_banks/0/properties");
+  return property(sys::read_file(arena, file.data(), 1024), "size_in_bytes");
+}
+
+string_view card_attribute(Arena& arena, string_view root, const Gpu& gpu, string_view name) {
+  return trim(
+      sys::read_file(arena, arena.concat(root, "/sys/bus/pci/devices/", gpu.bus_id, '/', name).data(), 64));
 }
 
 uint64_t property(string_view properties, string_view name) {

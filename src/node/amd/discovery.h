@@ -25,6 +25,11 @@ Uuid uuid_at(uint32_t domain, uint32_t location, uint32_t kernel_id);
 BusId bus_id_at(uint32_t domain, uint32_t location);
 
 string_view path_of_node(Arena& arena, string_view root, int node);
+// What ROCr can allocate on the GPU. That is less than its card has for a partition, and more for a
+// processor's own GPU, which also takes the system's memory.
+uint64_t memory_of(Arena& arena, string_view root, const Gpu& gpu);
+// One of the files of its card's PCI device.
+string_view card_attribute(Arena& arena, string_view root, const Gpu& gpu, string_view name);
 // The number after `name` in the text of one of KFD's files of properties, or 0.
 uint64_t property(string_view properties, string_view name);
 

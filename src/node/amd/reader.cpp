@@ -14,27 +14,26 @@ class SysfsMonitor final : public Monitor {
   }
 
   string_view attribute(Arena& arena, const Gpu& gpu, string_view name) const {
-    return trim(sys::read_file(
-        arena, arena.concat(root_, "/sys/bus/pci/devices/", gpu.bus_id, '/', name).data(), 64));
+    return card_attribute(arena, root_, gpu, name);
   }
 
   bool is_usable(const Gpu& /*gpu*/) const override { return true; }
   bool is_exclusive(const Gpu& /*gpu*/) const override { return false; }
   std::optional<Span<int>> recently_busy(Arena& /*arena*/, const Gpu& /*gpu*/) const override { return {}; }
 
-  // The card's own figures are for all its partitions together, so a partition's use is that of its
-  // processes.
+  // The card's own figures are for all its partitions together, and for only the memory that is set aside for
+  // a processor's GPU. The use of those is that of their processes.
   GpuLoad load(Arena& arena, const Gpu& gpu) const override {
     GpuLoad load;
     load.processes = list_processes(arena, gpu);
-    if (gpu.is_partition) {
-      load.memory_total = property(read_properties(arena, gpu, "mem_banks/0"), "size_in_bytes");
+    load.memory_total = memory_of(arena, root_, gpu);
+    if (gpu.is_partition || load.memory_total > parse_number(attribute(arena, gpu, "mem_info_vram_total"))) {
       for (const GpuProcess& process : load.processes) load.memory_used += process.memory;
     } else {
-      load.memory_total = parse_number(attribute(arena, gpu, "mem_info_vram_total")).value_or(0);
       load.memory_used = parse_number(attribute(arena, gpu, "mem_info_vram_used")).value_or(0);
-      load.utilization = parse_int(attribute(arena, gpu, "gpu_busy_percent")).value_or(-1);
     }
+    if (!gpu.is_partition)
+      load.utilization = parse_int(attribute(arena, gpu, "gpu_busy_percent")).value_or(-1);
     load.known = load.memory_total > 0;
     load.memory_free = load.memory_total - std::min(load.memory_total, load.memory_used);
     return load;
