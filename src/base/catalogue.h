@@ -120,7 +120,7 @@ inline constexpr Message kDeviceBeyondLease{"lease-too-small",
     "rank {} has no device {}, because its job leased {} GPU(s)",
     "if the program selects its device by rank, put 'gpushim run --gpus N' in front of the launcher, with a GPU for each rank"};
 inline constexpr Message kNumberIsNoDevice{"number-is-no-device",
-    "this job has GPU {}, and CUDA numbers those from device 0, whatever nvidia-smi or the list calls them",
+    "this job has GPU {}, and {} numbers those from device 0, whatever {} or the list calls them",
     "select device 0; to choose a particular GPU, use --devices (GPUSHIM_DEVICES)"};
 inline constexpr Message kNotForwarded{"preload-not-forwarded",
     "ranks on other nodes will run without gpushim, because {}",
@@ -204,7 +204,7 @@ inline constexpr Message kWrongGpu{"wrong-gpu",
     "GPU {} was assigned, but the {} driver shows {}; refusing to run on the wrong GPU",
     "run 'gpushim doctor'"};
 inline constexpr Message kListReadTooEarly{"list-read-too-early",
-    "the runtime has already read {}='{}', so {} GPU {}",
+    "the runtime has already read {}='{}', so it cannot be given GPU {}",
     "leave that variable alone in the program, or start it with 'gpushim run'"};
 inline constexpr Message kSecondVendor{"second-vendor",
     "this process has started {}'s driver too, and gpushim has bound only {}'s GPUs",

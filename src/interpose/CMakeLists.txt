@@ -1,5 +1,5 @@
 add_library(library SHARED entry.S
-  amd/hook.cpp
+  amd/allocations.cpp amd/hooks.cpp amd/ray_train.cpp amd/rocr.cpp amd/start.cpp host/gpu_use.cpp
   host/definitions.cpp host/device_advice.cpp host/late_list.cpp host/memory_limit.cpp host/python.cpp host/rank_reports.cpp
   host/real_dlsym.cpp host/session.cpp host/snapshot.cpp host/threads.cpp host/worker_reports.cpp
   exit_hooks.cpp library.cpp lookup.cpp own_libc.cpp variable_hook.cpp

@@ -1,7 +1,7 @@
 // dlsym answers RTLD_NEXT and RTLD_DEFAULT by its caller's address, so a lookup that is not ours must reach
 // it by a jump, with the stack as it came. No compiler guarantees that, hence assembly.
 //
-// Names that start with cu and one of ACDEGIMS, or with hs or nv, go to gpushim_route_dlsym(handle, name, caller), which
+// Names that start with cu and one of ACDEGIMS, or with hi, hs or nv, go to gpushim_route_dlsym(handle, name, caller), which
 // returns {answer, function to jump to instead}. So does the first lookup, which sets gpushim_dlsym_target.
 
   .text
@@ -26,6 +26,8 @@ dlsym:
   jmp *gpushim_dlsym_target(%rip)
 4:
   cmpb $'s', 1(%rsi)
+  je 2f
+  cmpb $'i', 1(%rsi)
   je 2f
   jmp 1f
 .Lafter_n:
@@ -98,6 +100,8 @@ dlsym:
   b.ne 1f
   ldrb w9, [x1, #1]
   cmp w9, #'s'
+  b.eq 2f
+  cmp w9, #'i'
   b.eq 2f
   br x16
 .Lafter_n:

@@ -3,6 +3,7 @@
 
 #include "base/sys.h"
 #include "bind/environ.h"
+#include "interpose/amd/ray_train.h"
 #include "interpose/host/guards.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
@@ -34,6 +35,7 @@ __attribute__((constructor)) void at_load(int /*count*/, const char* const* argu
   gpushim::find_next_exits();
   write_log_by_lines();
   gpushim::session::at_load(gpushim::has_glibc() ? arguments : nullptr);
+  gpushim::amd::help_ray_train();
 }
 
 }  // namespace

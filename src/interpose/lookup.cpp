@@ -1,7 +1,7 @@
 // The slow path of the dlsym hook in entry.S.
 #include <dlfcn.h>
 
-#include "interpose/amd/hook.h"
+#include "interpose/amd/hooks.h"
 #include "interpose/host/definitions.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/nvidia/hooks.h"
@@ -43,7 +43,7 @@ extern "C" Routing gpushim_route_dlsym(void* handle, const char* name, const voi
     if (next(handle, name) != nullptr) libc_dlsym()(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), name);
     return {nullptr, nullptr};
   }
-  if (is_amds) return {amd::substitute(found), nullptr};
+  if (is_amds) return {amd::substitute(name, found), nullptr};
   if (!is_in_driver(found)) return {found, nullptr};
   void* const hooked = substitute(*hook, found);
   notice_isolated_driver(handle);

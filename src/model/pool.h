@@ -17,6 +17,10 @@ struct PoolEntry {
   int number() const {
     return parse_int(spelling).value_or(gpu != nullptr && !gpu->is_mig ? gpu->index : -1);
   }
+  // The same in the list that a program finds in its environment.
+  int listed_number() const {
+    return gpu != nullptr && gpu->kernel_node >= 0 ? gpu->driver_ordinal : number();
+  }
 };
 
 struct Pool {

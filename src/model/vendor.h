@@ -28,6 +28,7 @@ struct Vendor {
   string_view saved_tag;    // follows the version in its saved assignments
   string_view runtime;      // what programs call
   string_view numbered_by;  // the tool whose numbers gpushim uses
+  string_view listing_command;
   // gpushim writes lists of its own, and works with the tool's numbers. Otherwise it hands the driver's
   // entries on.
   bool translates_lists;
@@ -43,7 +44,9 @@ struct Vendor {
   // Other programs' variables for these GPUs.
   string_view container_variable;    // lists the GPUs that a container runtime has given
   string_view ray_opt_out_variable;  // tells Ray not to set the list
-  string_view ray_train_variable;    // at 0, stops Ray Train from widening the list
+  // At 0, these stop Ray Train from widening the list. There are spaces between, and every release reads the
+  // first.
+  string_view ray_train_variables;
   string_view slurm_share_variable;  // set if Slurm has given the job a part of a GPU
   string_view lsf_variable;          // set if LSF has given the job GPUs
 
@@ -51,6 +54,7 @@ struct Vendor {
   string_view services;          // programs that serve the whole node; a name may end in *
   string_view profilers;         // programs that start the driver only to list the GPUs
   string_view driver_libraries;  // how the file names begin of the libraries that read the list
+  string_view runtime_signs;     // parts of the names of libraries and Python packages that need these GPUs
 
   string_view core_library;  // how the file name begins of the one that every process on a GPU has loaded
 

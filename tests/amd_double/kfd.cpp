@@ -44,8 +44,10 @@ void answer(kfd_ioctl_get_clock_counters_args& call) {
 void answer(kfd_ioctl_alloc_memory_of_gpu_args& call) {
   call.handle = uint64_t{call.gpu_id} << 32 | ++last_handle;
   call.mmap_offset = kSomeOffset;
-  if ((call.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM) != 0) add_memory(call.gpu_id, call.size);
+  if ((call.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM) != 0) add_memory(call.gpu_id, call.handle, call.size);
 }
+
+void answer(kfd_ioctl_free_memory_of_gpu_args& call) { remove_memory(call.handle); }
 
 void answer(kfd_ioctl_map_memory_to_gpu_args& call) { call.n_success = call.n_devices; }
 void answer(kfd_ioctl_unmap_memory_from_gpu_args& call) { call.n_success = call.n_devices; }
@@ -63,7 +65,7 @@ void answer(kfd_ioctl_wait_events_args& call) {
 
 // A negative value only asks.
 void answer(kfd_ioctl_set_xnack_mode_args& call) { call.xnack_enabled = call.xnack_enabled > 0 ? 1 : 0; }
-void answer(kfd_ioctl_get_available_memory_args& call) { call.available = uint64_t{60} << 30; }
+void answer(kfd_ioctl_get_available_memory_args& call) { call.available = available_memory(call.gpu_id); }
 
 void answer(kfd_ioctl_create_queue_args& call) {
   call.queue_id = ++last_handle;
@@ -86,6 +88,7 @@ void call_kfd(unsigned number, void* arguments) {
       {AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, answer_as<kfd_ioctl_get_process_apertures_new_args>},
       {AMDKFD_IOC_GET_CLOCK_COUNTERS, answer_as<kfd_ioctl_get_clock_counters_args>},
       {AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, answer_as<kfd_ioctl_alloc_memory_of_gpu_args>},
+      {AMDKFD_IOC_FREE_MEMORY_OF_GPU, answer_as<kfd_ioctl_free_memory_of_gpu_args>},
       {AMDKFD_IOC_MAP_MEMORY_TO_GPU, answer_as<kfd_ioctl_map_memory_to_gpu_args>},
       {AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, answer_as<kfd_ioctl_unmap_memory_from_gpu_args>},
       {AMDKFD_IOC_CREATE_EVENT, answer_as<kfd_ioctl_create_event_args>},

@@ -7,7 +7,7 @@ from support.doctor import codes
 from support.leasing import assert_says
 from support.node import mpi_rank, own_lines
 
-ROCR = "ROCR_VISIBLE_DEVICES"
+HIP = "HIP_VISIBLE_DEVICES"
 
 
 @pytest.fixture
@@ -16,8 +16,7 @@ def node(make_node):
 
 
 def given(node, *command, **options):
-    uuids = [gpu["uuid"] for gpu in node.status()["gpus"]]
-    return [uuids.index(uuid) for uuid in node.gpushim(*command, "printenv", ROCR, **options).stdout.strip().split(",")]
+    return [int(number) for number in node.gpushim(*command, "printenv", HIP, **options).stdout.split(",")]
 
 
 def test_ranks_get_the_gpus_beside_their_cpus(node):
@@ -38,12 +37,12 @@ def test_lease_takes_both_halves_of_a_card(node):
 
 def test_lists_that_were_copied_from_another_node(node, make_node):
     first = node.gpushim("exec", "--", "env", env=mpi_rank(3, 4)).stdout.splitlines()
-    copied = dict(line.split("=", 1) for line in first if "VISIBLE" in line or "ASSIGNMENT" in line)
+    copied = dict(line.split("=", 1) for line in first if "DEVICE" in line or "ASSIGNMENT" in line)
     other = make_node("--node", "frontier", "--name", "other")
     assert given(other, "exec", "--", env={**copied, **mpi_rank(1, 4), "SLURM_JOB_ID": 1}) == [1]
 
 
-@pytest.mark.parametrize("flag", ["--memory=4G", "--mps=1", "--stray=deny"])
+@pytest.mark.parametrize("flag", ["--memory=4G", "--mps=1"])
 def test_what_is_not_there_is_refused_unless_it_is_the_sites(node, flag):
     result = node.gpushim("run", flag, "--", "true")
     assert result.returncode == 125 and len(own_lines(result.stderr)) == 1

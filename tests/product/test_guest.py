@@ -96,7 +96,8 @@ def test_exports():
         "cuCtxCreate_v2",
         "cuCtxCreate_v3",
         "cuCtxCreate_v4",
-        "hsa_init",
+        *("hsa_init", "hsa_iterate_agents", "hipDeviceReset"),
+        *("hsa_amd_memory_pool_allocate", "hsa_amd_vmem_handle_create", "hsa_memory_allocate"),
     }
     api = {"bind", "device_count", "first_device", "device_uuid", "visible_devices", "rank", "reason", "version"}
     assert symbols("--defined-only") == hooks | {f"gpushim_{name}" for name in api}

@@ -12,8 +12,21 @@
 //   late     takes device 0, and then fails
 //
 // FAILURE is exit, _exit, abort, MPI_Abort or hang. With `hold` in its place, the program waits for a line
-// before it ends. It has no kernel, so that it can be linked with a runtime of any release.
+// before it ends. It has no kernel, so that it can be linked with a runtime of any release, or with HIP.
+#ifdef WITH_HIP
+#include <stddef.h>
+extern "C" {
+int cudaGetDeviceCount(int*) asm("hipGetDeviceCount");
+int cudaSetDevice(int) asm("hipSetDevice");
+int cudaMalloc(void**, size_t) asm("hipMalloc");
+int cudaDeviceReset() asm("hipDeviceReset");
+}
+enum { cudaSuccess };
+#define LIST "HIP_VISIBLE_DEVICES"
+#else
 #include <cuda_runtime.h>
+#define LIST "CUDA_VISIBLE_DEVICES"
+#endif
 #include <fcntl.h>
 #include <unistd.h>
 #ifdef WITH_MPI
@@ -50,7 +63,7 @@ static int local_rank() {
 
 static void open_context(int device) {
   void* memory = nullptr;
-  require(cudaSetDevice(device) == cudaSuccess && cudaMalloc(&memory, 1 << 20) == cudaSuccess);
+  require(cudaSetDevice(device) == cudaSuccess && cudaMalloc(&memory, 32 << 20) == cudaSuccess);
 }
 
 // The file stands for the broadcast with which rank 0 tells the others what it has found.
@@ -81,7 +94,7 @@ int main(int count, char** words) {
   if (is(choice, "modulo") || is(choice, "survey")) device = rank % devices;
   if (is(choice, "counted")) require(rank < devices);
   if (is(choice, "rank") || is(choice, "counted")) device = rank;
-  if (is(choice, "listed")) device = atoi(getenv("CUDA_VISIBLE_DEVICES"));
+  if (is(choice, "listed")) device = atoi(getenv(LIST));
   open_context(device);
   require(!is(choice, "late"));
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER
+from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER, hip_program
 from support.leasing import assert_says
 from support.node import mpi_rank, own_lines
 from support.paths import PYTHON, SOURCE, build, tool
@@ -69,7 +69,8 @@ def test_ranks_that_share_are_told(node, view):
         ([f"-{ROCR}"], None),
         ([f"{ROCR}=2"], "overruled"),
         ([f"{HIP}=2"], "overruled"),
-        ([f"-{HIP}", f"{CUDA}=3"], "overruled"),
+        ([f"-{HIP}", f"{CUDA}=1"], "overruled"),
+        ([f"{HIP}=3,2,1,0"], "overruled"),
     ],
     ids=str,
 )
@@ -80,9 +81,10 @@ def test_assignment_holds_whatever_the_program_writes(node, steps, code):
         assert_says(result.stderr, code)
 
 
-def test_list_that_cannot_be_overruled_in_time(node):
+def test_list_that_hip_has_read_is_overruled_unless_it_is_too_short(node):
     other = node.status()["gpus"][0]["uuid"]
-    result = node.sim(f"{HIP}={other}", env=mpi_rank(1, 4))
+    assert node.sim(f"{HIP}={other}", env=mpi_rank(1, 4)).gpus == [1]
+    result = node.sim(f"{HIP}=1", env={**mpi_rank(1, 2), "GPUSHIM_GPUS": 2})
     assert result.gpus == []
     assert_says(result.stderr, "list-read-too-early")
 
@@ -92,13 +94,13 @@ def test_list_that_cannot_be_overruled_in_time(node):
 def test_script_divides_its_lease_by_any_variable(node, variable, job):
     script = "; ".join(job.format(variable=variable, n=n) for n in range(2))
     result = node.gpushim("run", "--gpus", 2, "--devices", "0,3", "--", "sh", "-c", script)
-    assert (node.seen(result), result.stderr) == ([[0], [3]], "")
+    assert (node.seen(result), result.stderr) == ([[3], [0]], ""), "GPU 0 keeps the runtime's number, 1"
 
 
 def test_python_is_bound_at_hsa_init_and_by_the_api(node):
     node.start_sim("gpushim", "run", "--")
     leased = node.run(PYTHON, "-c", COUNT_IN_PYTHON, preload=True)
-    assert node.seen(leased) == [[1]] and json.loads(leased.stdout)["hip"] == "0"
+    assert node.seen(leased) == [[1]] and json.loads(leased.stdout)["hip"] == "3"
     env = {"PYTHONPATH": SOURCE / "python"}
     bound = node.run(PYTHON, "-c", f"import gpushim; gpushim.bind(){COUNT_IN_PYTHON}", env={**env, **mpi_rank(2, 3)})
     assert node.seen(bound) == [[3]], "the last of the three that are free"
@@ -162,18 +164,26 @@ def test_slurm_and_its_plugin(node):
     assert (node.used(part), own_lines(part.stderr)) == (RUNTIMES_ORDER[:2], [])
 
 
-def test_hip_pytorch_and_ray_agree(node):
-    """PyTorch is the build for CUDA, so only its reading of the variables is used."""
-    script = f"""
-import ctypes, os
-ctypes.CDLL(os.environ["HIP_LIBRARY"])  # It needs a newer libstdc++ than PyTorch would load.
-import torch
-from ray._private.accelerators.amd_gpu import AMDGPUAcceleratorManager as ray
-torch.version.hip = "6.3"
-print(len(torch.cuda._parse_visible_devices()), len(ray.get_current_process_visible_accelerator_ids()))
-{COUNT_IN_PYTHON}"""
-    result = node.gpushim("run", "--gpus", 2, "--", tool("python/bin/python"), "-c", script, env={ROCR: "1,2,3"})
-    assert result.stdout.startswith("2 2\n") and len(node.seen(result)[0]) == 2, result.stderr
+def test_environment_has_no_list_that_frameworks_refuse(node):
+    slurms = dict.fromkeys([ROCR, CUDA], FULL)
+    for command, env in (("run --devices 1,3 --gpus 2", slurms), ("exec --gpus 2", {**slurms, **mpi_rank(1, 2)})):
+        lines = node.gpushim(*command.split(), "--", "env", env=env).stdout.splitlines()
+        assert [line.split("=")[0] for line in lines if "_VISIBLE_" in line] == [HIP]
+    without_library = node.gpushim("run", "--devices", 1, "--", "env", "-u", "LD_PRELOAD", "./sim")
+    assert node.seen(without_library) == [[1]]
+
+
+@pytest.mark.parametrize("steps", ["rocr", "rocr hip", "hip rocr", "rocr stop rocr", "rocr stop hip"])
+def test_program_that_calls_rocr_itself(node, steps):
+    (node.directory / "direct").write_bytes(hip_program("rocr_client.c", (tool("rocm/lib/libhsa-runtime64.so"),)))
+    (node.directory / "direct").chmod(0o755)
+    command, count = ("./direct", *steps.split()), len(steps.replace("stop", "").split())
+    assert node.seen(node.run(*command)) == [RUNTIMES_ORDER] * count
+    assert node.seen(node.run(*command, env=mpi_rank(1, 4), preload=True)) == [[1]] * count
+    result = node.gpushim("run", "--gpus", 2, "--devices", "1,3", "--", *command)
+    assert (node.seen(result), result.stderr) == ([[1, 3]] * count, "")
+    chosen = node.gpushim("run", "--gpus", 2, "--devices", "1,3", "--", "./direct", "rocr", f"{HIP}=1", "hip")
+    assert node.seen(chosen) == [[1, 3], [3]]
 
 
 def test_ray_worker_keeps_the_list_that_ray_wrote(node):

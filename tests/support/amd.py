@@ -2,13 +2,14 @@
 
 import functools
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 
 from support.amd_files import write_amd_files
 from support.double import NodeInNamespaces
 from support.node import json_lines, own_lines, read_line
-from support.paths import SOURCE, build, compile_program, double_part, tool
+from support.paths import PROGRAMS, SOURCE, build, double_part, tool
 
 ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 # The kernel finds them in another order than the bus has, so the runtime's GPUs 0 to 3 are amd-smi's 2, 0, 3 and 1.
@@ -17,11 +18,15 @@ RUNTIMES_ORDER = [2, 0, 3, 1]
 
 
 @functools.cache
-def hip_program():
+def hip_program(source="hip_client.c", more_flags=()):
     library = tool("rocm/lib/libamdhip64.so")
+    language = "c++" if source.endswith(".cu") else "c"
     with tempfile.TemporaryDirectory() as directory:
-        flags = (library, f"-Wl,-rpath,{library.parent},--allow-shlib-undefined")
-        return compile_program("gcc", "hip_client.c", Path(directory, "sim"), *flags).read_bytes()
+        program = Path(directory, "sim")
+        flags = (library, f"-Wl,-rpath,{library.parent},--allow-shlib-undefined", *more_flags)
+        words = ["gcc", "-DWITH_HIP", "-x", language, PROGRAMS / source, "-x", "none", *flags, "-o", program]
+        subprocess.run(words, check=True)
+        return program.read_bytes()
 
 
 class AmdNode(NodeInNamespaces):
@@ -47,7 +52,7 @@ class AmdNode(NodeInNamespaces):
         used = {}
         for _, kernel_id, pid in map(str.split, self.context_lines()):
             used.setdefault(int(pid), []).append(numbers[int(kernel_id)])
-        return used
+        return {pid: sorted(gpus) for pid, gpus in used.items()}
 
     def numbers(self, report):
         """The GPUs that HIP showed a process. A card's partitions all count as its first."""
@@ -68,6 +73,9 @@ class AmdNode(NodeInNamespaces):
         process = self.start(*before, "./sim", "hold", **options)
         process.gpus = self.numbers(json.loads(read_line(process.stdout)))
         return process
+
+    def hold(self, *flags):
+        return self.start_sim("gpushim", "exec", "--lock", *flags, "--")
 
     def start_slurm(self):
         """Slurm is not told whose GPUs they are, so it writes every vendor's variable."""

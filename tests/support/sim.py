@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from support.amd import AmdNode, hip_program
 from support.node import json_lines, read_line
 from support.paths import PROGRAMS, cached, tool
 
@@ -41,13 +42,15 @@ def install_sim(node, runtime="nvcc"):
 
 
 def install_choose(node, runtime="12.9-static", names=("choose",), with_mpi=False):
-    """Puts choose.cu there under each of these names."""
+    """Puts choose.cu there under each of these names. On a node of AMD's, it is built for HIP."""
     flags = ()
     if with_mpi:
         found = subprocess.check_output(["pkg-config", "--cflags", "--libs", "ompi-c"], text=True)
         flags = ("-DWITH_MPI", "-DOMPI_SKIP_MPICXX", *found.split())
+    is_amds = isinstance(node, AmdNode)
     for name in names:
-        (node.directory / name).write_bytes(compiled(runtime, "choose.cu", flags))
+        program = hip_program("choose.cu", flags) if is_amds else compiled(runtime, "choose.cu", flags)
+        (node.directory / name).write_bytes(program)
         (node.directory / name).chmod(0o755)
     return node
 

@@ -98,16 +98,17 @@ Words nvidias_variables(const Facts& facts, bool numbers_agree) {
 }
 
 Words amds_variables(const Facts& facts, bool numbers_agree) {
-  if (!numbers_agree &&
-      !std::ranges::all_of(amd::gpus_numbered(arena(), facts.context, facts.pool.spelled), &Gpu::has_own_id))
+  const amd::Gpus gpus = amd::gpus_numbered(arena(), facts.context, facts.pool.spelled);
+  if (!numbers_agree && !std::ranges::all_of(gpus, &Gpu::has_own_id))
     throw Failure(
         "these GPUs have no ids of their own, and the container will number them anew; pass their render "
         "nodes to the engine yourself");
   List<Change> changes(arena());
-  amd::kVendor.write_list(arena(), facts.context, {facts.pool.spelled}, changes);
+  amd::write_lists_for_rocr(arena(), facts.context, gpus, changes);
   Words variables;
-  for (const auto& [name, value] : changes)
-    variables.push_back(fmt::format("{}={}", name, value.value_or("")));
+  for (const auto& [name, value] : changes) {
+    if (value) variables.push_back(fmt::format("{}={}", name, *value));
+  }
   return variables;
 }
 

@@ -48,7 +48,7 @@ void check_memory(const Examination& e, Findings& findings) {
   if (std::ranges::all_of(loads, is_full)) {
     findings.add(
         {Severity::problem, "gpu-memory-full", "the memory of every GPU here is full; the first has " + first,
-         "Programs fail with 'out of memory', or with 'CUDA-capable device(s) is/are busy or unavailable'.",
+         "Programs fail with 'out of memory', or say that all devices are busy or unavailable.",
          "gpushim status   # shows whose it is; 'gpushim run --min-free 8G -- PROGRAM' waits for room"});
   } else if (is_full(loads[0])) {
     findings.add({Severity::warning, "gpu-memory-full", "the memory of device 0 is full, with " + first,
@@ -70,9 +70,9 @@ struct GivenGpus {
 };
 
 // How many GPUs Slurm says it has given the job on this node, or else how many a container's runtime has.
-GivenGpus count_given_gpus(const Environment& environment) {
+GivenGpus count_given_gpus(const Environment& environment, const Vendor& vendor) {
   GivenGpus given{parse_int(environment["SLURM_GPUS_ON_NODE"]).value_or(0), "SLURM_GPUS_ON_NODE"};
-  const string_view containers = nvidia::kVendor.container_variable;
+  const string_view containers = vendor.container_variable;
   if (const string_view list = environment[containers]; given.gpus == 0 && has_part(list, ","))
     given = {count_entries(list), std::string(containers)};
   return given;
@@ -95,18 +95,19 @@ void check_count(const Examination& e, Findings& findings) {
   // Ranks divide what their job has, and so do leases.
   const Facts& facts = e.preview.facts;
   if ((e.rank && e.rank->size != 1) || facts.plan.saved) return;
-  const GivenGpus given = count_given_gpus(e.environment());
+  const GivenGpus given = count_given_gpus(e.environment(), *e.context().vendor);
   const int bound = e.preview.assignment.is_assigned() && library_is_loaded()
                         ? count_entries(e.preview.effects.visible)
                         : seen;
   if (seen < given.gpus) {
-    findings.add({Severity::warning, "given-more-than-seen",
-                  fmt::format("the job was given {} GPUs here ({}), but this process sees {}", given.gpus,
-                              given.source, seen),
-                  "The others stand idle. A script may have narrowed the list, or a container may lack their "
-                  "device files.",
-                  list ? fmt::format("stop setting {}", e.context().vendor->list_variable)
-                       : "nvidia-smi -L   # here, and outside any container"});
+    findings.add(
+        {Severity::warning, "given-more-than-seen",
+         fmt::format("the job was given {} GPUs here ({}), but this process sees {}", given.gpus,
+                     given.source, seen),
+         "The others stand idle. A script may have narrowed the list, or a container may lack their "
+         "device files.",
+         list ? fmt::format("stop setting {}", e.context().vendor->list_variable)
+              : fmt::format("{}   # here, and outside any container", e.context().vendor->listing_command)});
   } else if (bound < given.gpus && !facts.settings.set_by_user(Setting::gpus)) {
     findings.add(
         {Severity::warning, "given-more-than-seen",

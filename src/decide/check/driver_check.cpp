@@ -77,7 +77,7 @@ DriverCheck check_driver(Arena& arena, const Facts& facts, const Assignment& ass
   DriverCheck check = compare(arena, assigned, effects, answer.devices, is_inherited && !may_have_other_list);
   // A driver that has just read gpushim's list can show a GPU in another place only if it has skipped a card.
   const bool can_be_late =
-      (may_have_other_list || facts.machine.is_surveyed) && facts.context.vendor->hooks_contexts;
+      (may_have_other_list || facts.machine.is_surveyed) && !facts.context.vendor->translates_lists;
   if (check.agreement == Agreement::exact || (check.agreement == Agreement::filtered && can_be_late))
     return check;
   if (assigned.size() > 1 && shown == 1 && facts.machine.has_mig)

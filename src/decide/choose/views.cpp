@@ -42,7 +42,7 @@ Span<int> numbers_in_place(Arena& arena, const Pool& pool, Span<int> leased) {
   List<int> order(arena);
   order.resize(leased.size(), kVacant);
   for (const int position : leased) {
-    const int number = pool[position].number();
+    const int number = pool[position].listed_number();
     if (number >= 0 && number < count_of(order) && order[number] == kVacant) order[number] = position;
   }
   return fill_vacancies(order, leased);

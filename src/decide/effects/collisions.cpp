@@ -3,6 +3,7 @@
 #include "base/catalogue.h"
 #include "known/programs/device_choice.h"
 #include "known/schedulers/slurm.h"
+#include "model/vendor.h"
 
 namespace gpushim {
 namespace {
@@ -98,11 +99,16 @@ DeviceAdvice advise_on_device_numbers(Arena& arena, const Context& context, cons
     // Python asks whether there is a GPU as it imports, and may fail for any reason after that.
     return {describe_missing_device(arena, saved, rank), !is_python(context.program)};
   }
+  // The program may have its number from the vendor's tool, or from its list.
   bool has_other_numbers = false;
-  for (string_view rest = effects.visible; !rest.empty();)
-    has_other_numbers |= parse_int(take_until(rest, ',')).value_or(visible) >= visible;
+  for (string_view rest = effects.visible; !rest.empty();) {
+    const int number = parse_int(take_until(rest, ',')).value_or(visible);
+    has_other_numbers |= number >= visible || (number < count_of(context.listed_gpus) &&
+                                               context.listed_gpus[number].driver_ordinal >= visible);
+  }
   if (!saved.lease || !has_other_numbers) return {};
-  return {diagnose(arena, msg::kNumberIsNoDevice, {effects.visible}),
+  return {diagnose(arena, msg::kNumberIsNoDevice,
+                   {effects.visible, context.vendor->runtime, context.vendor->numbered_by}),
           has_number_of_gpu(context.program, effects.visible), !is_python(context.program)};
 }
 

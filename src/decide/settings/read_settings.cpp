@@ -11,8 +11,7 @@ namespace {
 
 bool asks_more_than(const Vendor& vendor, const Settings& settings, Setting setting) {
   if (setting == Setting::mps) return settings.mps() && vendor.mps_variable.empty();
-  return !vendor.hooks_contexts &&
-         (setting == Setting::memory ? settings.memory() > 0 : settings.stray() == Stray::deny);
+  return !vendor.hooks_contexts && settings.memory() > 0;
 }
 
 // The setting that an unknown variable was probably meant to be. Both its name and its value must look the
@@ -77,7 +76,7 @@ Settings read_settings(Arena& arena, const Context& context) {
     value.source = Source::command;
   }
   // A site's file may serve nodes of both vendors.
-  for (const Setting setting : {Setting::memory, Setting::mps, Setting::stray}) {
+  for (const Setting setting : {Setting::memory, Setting::mps}) {
     if (!asks_more_than(*context.vendor, settings, setting)) continue;
     const SettingSpec& spec = spec_of(setting);
     if (settings.set_by_user(setting))

@@ -1,10 +1,15 @@
 #include "interpose/host/device_advice.h"
 
-#include <atomic>
+#include <dlfcn.h>
 
+#include <atomic>
+#include <cstdlib>
+
+#include "base/loader.h"
 #include "base/print.h"
 #include "decide/effects/collisions.h"
 #include "interpose/host/rank_reports.h"
+#include "interpose/host/real_dlsym.h"
 #include "interpose/host/snapshot.h"
 #include "interpose/host/threads.h"
 
@@ -52,6 +57,15 @@ void begin(Arena& arena, const Binding& binding) {
 }
 
 bool is_watching() { return own_watch != nullptr; }
+
+bool watch_exit() {
+  static std::atomic<bool> is_done;
+  if (!is_watching() || is_done.exchange(true)) return false;
+  // musl has no on_exit, and would refuse to load a library that needs it.
+  if (decltype(&on_exit) at_exit = nullptr; has_glibc() && loader::resolve(RTLD_DEFAULT, "on_exit", at_exit))
+    at_exit([](int status, void*) { on_end(status != 0); }, nullptr);
+  return true;
+}
 
 void on_list_read() { has_read_list = true; }
 

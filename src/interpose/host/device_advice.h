@@ -13,6 +13,9 @@ void begin(Arena& arena, const Binding& binding);
 // Whether the process could be given any advice.
 bool is_watching();
 
+// Makes exit() call on_end(), if so. Uses the dynamic loader. True only for the first call that does.
+bool watch_exit();
+
 // The program itself has read its list of GPUs.
 void on_list_read();
 void on_runtime_start();

@@ -79,12 +79,12 @@ const Api* find_api() {
   return &storage;
 }
 
-int on_audit_event(const char* event, Object* arguments, void* /*unused*/) {
+int on_audit_event(const char* event, Object* arguments, void* listener) {
   if (event[0] != 'o' || string_view(event) != "os.putenv") return 0;
   const Api& api = *found_api;
   const char* name = api.bytes_text(api.tuple_item(arguments, 0));
   const char* value = api.bytes_text(api.tuple_item(arguments, 1));
-  if (name != nullptr && value != nullptr) variable_listener.load()(name, value);
+  if (name != nullptr && value != nullptr) reinterpret_cast<VariableListener>(listener)(name, value);
   return 0;
 }
 
@@ -123,7 +123,7 @@ int update_now(void* /*unused*/) {
   static bool listening = false;
   if (variable_listener.load() != nullptr && api.add_audit_hook != nullptr &&
       !std::exchange(listening, true)) {
-    api.add_audit_hook(on_audit_event, nullptr);
+    api.add_audit_hook(on_audit_event, reinterpret_cast<void*>(variable_listener.load()));
   }
   api.restore_error(error[0], error[1], error[2]);
   return 0;
@@ -166,5 +166,11 @@ void update_environ() {
 }
 
 void listen_for_variables(VariableListener listener) { variable_listener = listener; }
+
+void listen_from_start(VariableListener listener) {
+  const Api* api = find_api();
+  if (api != nullptr && api->add_audit_hook != nullptr && api->is_initialized() == 0)
+    api->add_audit_hook(on_audit_event, reinterpret_cast<void*>(listener));
+}
 
 }  // namespace gpushim::python

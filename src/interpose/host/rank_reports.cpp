@@ -159,9 +159,14 @@ void begin_watching(Arena& arena, const Binding& binding, const DriverCheck& che
   const int count = count_of(check.shown);
   if (!facts.plan.rank || count == 0) return;
   TextBuilder numbers(arena);
-  for (int device = 0; device < count; ++device) numbers.separate(",") << device;
-  const string_view list =
-      first_entries(facts.context.environment[facts.context.vendor->list_variable], count);
+  for (int device = 0; device < count; ++device) {
+    const auto gpu = std::ranges::find(facts.context.listed_gpus, check.shown[device], &Gpu::uuid);
+    numbers.separate(",") << (gpu != facts.context.listed_gpus.end() ? gpu->index : device);
+  }
+  const Vendor& vendor = *facts.context.vendor;
+  const string_view list = vendor.translates_lists
+                               ? numbers.view()
+                               : first_entries(facts.context.environment[vendor.list_variable], count);
   Effects effects{.visible = count_entries(list) == count && !has_part(list, " ") && !has_part(list, ":")
                                  ? list
                                  : numbers.view()};

@@ -215,7 +215,7 @@ void settle(Arena& arena, const Binding& binding) {
     presented = List<int>(lasting_arena(), check.ordinals);
     if (check.diagnostic && binding.facts.settings.logs(LogLevel::warn)) print_diagnostic(check.diagnostic);
     remember_identity(arena, binding, check.assigned);
-    rank_reports::begin(arena, binding, check, binding.facts.context.vendor->hooks_contexts);
+    rank_reports::begin(arena, binding, check, true);
     worker_reports::begin(binding, check);
     memory_limit::begin(binding, check);
     device_advice::begin(arena, binding);

@@ -1,11 +1,7 @@
 #include "interpose/nvidia/device_calls.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
-#include <cstdlib>
 
-#include "base/loader.h"
 #include "interpose/host/device_advice.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
@@ -50,12 +46,8 @@ void on_log(void* /*data*/, int /*level*/, char* message, size_t length) {
 }
 
 void watch_for_failure(const Driver& driver) {
-  static std::atomic<bool> is_done;
-  if (!device_advice::is_watching() || is_done.exchange(true)) return;
+  if (!device_advice::watch_exit()) return;
   const QuietLookups quiet;
-  // musl has no on_exit, and would refuse to load a library that needs it.
-  if (decltype(&on_exit) at_exit = nullptr; has_glibc() && loader::resolve(RTLD_DEFAULT, "on_exit", at_exit))
-    at_exit([](int status, void*) { device_advice::on_end(status != 0); }, nullptr);
   void* handle = nullptr;
   if (threads::prepare() && driver.listen_to_log != nullptr) driver.listen_to_log(on_log, nullptr, &handle);
 }

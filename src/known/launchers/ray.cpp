@@ -15,8 +15,8 @@ bool is_child_of_raylet(const Context& context) {
 }
 
 // Ray reads its switches in this way.
-bool leaves_choice_to_program(const Context& context) {
-  return has_word("1 true", lower_case<8>(context.environment[context.vendor->ray_opt_out_variable]));
+bool is_switched_on(const Environment& environment, string_view name, bool by_default) {
+  return environment.find(name) ? has_word("1 true", lower_case<8>(environment[name])) : by_default;
 }
 
 bool is_left_to_ray(S s) { return s.worker_of != nullptr && s.worker_of->is_worker == is_worker; }
@@ -78,11 +78,19 @@ Span<Rule> rules() { return kRules; }
 
 bool is_worker(const Environment& environment) { return environment.has(kRayletPidVariable); }
 
+bool leaves_choice_to_program(const Context& context) {
+  return is_switched_on(context.environment, context.vendor->ray_opt_out_variable, false);
+}
+
+bool widens_lists(const Context& context) {
+  string_view switches = context.vendor->ray_train_variables;
+  return is_switched_on(context.environment, take_until(switches, ' '), true);
+}
+
 // vLLM fails there without any call of the driver. But first it sets this variable for that backend.
 Diagnostic check_new_variable(Arena& arena, const Context& context, string_view name) {
   const Environment& environment = context.environment;
-  if (name != "VLLM_ENABLE_V1_MULTIPROCESSING" || !is_worker(environment) ||
-      environment[context.vendor->ray_train_variable] != "0" ||
+  if (name != "VLLM_ENABLE_V1_MULTIPROCESSING" || !is_worker(environment) || widens_lists(context) ||
       environment.has(spec_of(Setting::view).variable))
     return {};
   const int rank = parse_int(environment[kLocalRank]).value_or(0);
@@ -94,8 +102,10 @@ void set_up(Arena& /*arena*/, const Context& context, const LauncherSetup& setup
   const Environment& environment = context.environment;
   if (!is_worker(environment)) return;
   // Ray Train shows every worker all the GPUs of its trainer, which is just what the view `rank` asks for.
-  if (!setup.settings.set_by_user(Setting::view) || setup.settings.view() != View::rank)
-    setup.set_default(environment, context.vendor->ray_train_variable, "0");
+  if (!setup.settings.set_by_user(Setting::view) || setup.settings.view() != View::rank) {
+    for (string_view switches = context.vendor->ray_train_variables; !switches.empty();)
+      setup.set_default(environment, take_until(switches, ' '), "0");
+  }
   // Recent releases show every GPU to a task that asked for none.
   setup.set_default(environment, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1");
 }
