@@ -1,5 +1,5 @@
 # `exec` is linked into two programs: bin/gpushim runs it where it can do without NVML, and `commands` otherwise.
-add_library(exec OBJECT exec.cpp flags.cpp installation.cpp job_servers.cpp outer_job.cpp startup.cpp preload.cpp
+add_library(exec OBJECT exec.cpp flags.cpp installation.cpp job_servers.cpp outer_job.cpp startup.cpp preload.cpp program_vendor.cpp
   stop_signals.cpp target.cpp)
 target_link_libraries(exec PUBLIC bind PRIVATE freestanding)
 target_compile_definitions(exec PUBLIC GPUSHIM_LIBRARY_NAME="$<TARGET_SONAME_FILE_NAME:library>"

@@ -16,9 +16,11 @@
 #include "exec/job_servers.h"
 #include "exec/outer_job.h"
 #include "exec/preload.h"
+#include "exec/program_vendor.h"
 #include "exec/stop_signals.h"
 #include "known/launchers/table.h"
 #include "node/observe.h"
+#include "node/vendor_readers.h"
 
 namespace gpushim::cli {
 namespace {
@@ -99,6 +101,7 @@ std::optional<int> Startup::run_loop(const Context& context, const Supervision& 
 Context Startup::observe_command(Abilities abilities) const {
   Context context = observe(arena_, current_environment(), identify_program(command_),
                             target_.preloadable ? Stage::exec : Stage::init, abilities == Abilities::full);
+  if (context.has_both_vendors) choose_vendor(arena_, context, vendor_of_command(arena_, context));
   context.sizes_job = sizes_job_;
   context.has_outer_job_ended = sizes_job_ && has_outer_job_ended(arena_);
   char resolved[PATH_MAX];

@@ -9,7 +9,7 @@ from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER, SHUFFLED
 from support.doctor import codes, finding
 from support.leasing import ALICE, BUSY, assert_says, go_on, with_other_users
 from support.node import bare, json_lines, mpi_rank, read_line
-from support.paths import build, tool
+from support.paths import PYTHON, build, tool
 
 WITHOUT_IDS = SHUFFLED.replace("mi300x", "mi250x:id=0")
 
@@ -51,6 +51,7 @@ def test_doctor(make_amd):
     assert node.sim(env={ROCR: 2}).gpus == [3], "that remedy works"
     assert codes(node, env={HIP: ""}) == ["gpus-hidden"]
     assert "nvidia" not in node.gpushim("doctor", env={"LD_LIBRARY_PATH": None}).stdout.lower()
+    assert "amd-smi" in finding(node, "given-more-than-seen", env={"SLURM_GPUS_ON_NODE": 8})["fix"]
 
 
 @pytest.mark.parametrize("library", [True, False], ids=["HIP", "no HIP"])
@@ -88,12 +89,12 @@ def test_leases_and_the_queue(make_amd):
     assert node.next_gpus(waiter) == [0]
 
 
-@pytest.mark.parametrize(("listed", "seen"), [("1,2", [3]), ("2,1", [0, 3])])
+@pytest.mark.parametrize(("listed", "seen"), [("1,2", [3]), ("2,1", [0])])
 def test_lease_at_hsa_init_within_a_list_that_hip_has_read(make_amd, listed, seen):
     node = make_amd()
     assert node.start_sim(env={HIP: listed}, preload=True).gpus[0] == RUNTIMES_ORDER[int(listed[0])]
     second = node.sim(env={HIP: listed, "GPUSHIM_POLICY": "lock"})
-    assert (second.gpus, second.used, len(second.lines)) == (seen, seen[0], len(seen) - 1), second.stderr
+    assert (second.gpus, second.used, len(second.lines)) == (seen, seen[0], 0), second.stderr
 
 
 def test_lease_avoids_work_and_keeps_to_xgmi(make_amd):
@@ -112,6 +113,37 @@ def test_partitions_and_cards_without_ids_work_by_number(make_amd, gpus):
     assert [len(gpu["processes"]) for gpu in node.status()["gpus"]] == [1, 1, 1, 0]
     refused = node.gpushim("acquire", "--for", "1h")
     assert refused.returncode == 125 and "gpushim run" in refused.stderr and node.held() == [0, 1, 2]
+
+
+def test_processors_gpu_is_left_out_beside_cards_unless_it_is_named(make_amd):
+    node = make_amd("apu,mi300x")
+    assert node.sim(preload=False).gpus == [0, 1] and len(node.status()["gpus"]) == 2
+    assert [node.sim(env=mpi_rank(rank, 2)).gpus for rank in range(2)] == [[1], [1]]
+    holder = node.hold()
+    waiter = node.start("gpushim", "run", "--", "./sim")
+    assert holder.gpus == [1] and "waiting for" in read_line(waiter.stderr)
+    assert node.seen(node.gpushim("run", "--devices", 0, "./sim")) == [[0]]
+    assert node.seen(node.gpushim("run", "./sim", env={HIP: 0})) == [[0]]
+    go_on(holder)
+    assert node.next_gpus(waiter) == [1]
+
+
+@pytest.mark.parametrize("gpus", ["apu", "halo,mi300x", "rx6400,mi300x"])
+def test_other_small_or_integrated_gpus_stay(make_amd, gpus):
+    pool = json.loads(make_amd(gpus).gpushim("explain", "--json").stdout)["pool"]
+    assert len(pool) == len(gpus.split(","))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "gibibytes"),
+    [("mi300x:parts=8:only=0:used=90000", 24), ("mi300x:parts=2:only=1:used=90000", 96), ("apu", 16)],
+)
+def test_size_is_what_the_runtime_can_allocate(make_amd, gpus, gibibytes):
+    node = make_amd(gpus)
+    (gpu,) = node.status()["gpus"]
+    assert (gpu["memory_total_bytes"], gpu["memory_used_bytes"]) == (gibibytes << 30, 0)
+    job = node.start_sim("gpushim", "run", "--wait", 0, "--min-free", "8G", "--")
+    assert job.gpus == [0] and node.status()["gpus"][0]["memory_used_bytes"] == 64 << 20
 
 
 def with_nvidias_cards(node):
@@ -150,7 +182,21 @@ def test_each_program_gets_its_own_vendors_gpu(make_amd):
     assert job.gpus == [2] and node.held() == []
     assert [gpu["index"] for gpu in node.status(env=names_amds)["gpus"] if gpu["leases"]] == [2]
     assert cuda("gpushim", "run", "--", env=names_amds) == [0]
-    assert node.seen(node.gpushim("run", "--devices", "1", "--", "./sim")) == [[1]]
+
+
+@pytest.mark.parametrize("command", ["./sim hold", "env A=1 sh -c './sim hold'", "venv/bin/python job.py", "./job.py"])
+def test_run_holds_only_the_gpu_of_the_programs_vendor(make_amd, command):
+    node = make_amd()
+    cuda = with_nvidias_cards(node)
+    (node.directory / "venv/lib/python3.11/site-packages/torch-2.7.0+rocm6.3.dist-info").mkdir(parents=True)
+    (node.directory / "venv/bin").mkdir()
+    (node.directory / "venv/bin/python").symlink_to(PYTHON)
+    (node.directory / "job.py").write_text("#!venv/bin/python\nimport os; os.system('./sim hold')")
+    (node.directory / "job.py").chmod(0o755)
+    job = node.start("gpushim", "run", "--", *shlex.split(command))
+    assert node.next_gpus(job) == [0] and node.held() == []
+    assert [gpu["index"] for gpu in node.status(env={HIP: "0,1,2,3"})["gpus"] if gpu["leases"]] == [0]
+    assert cuda("gpushim", "run", "--gpus", 2, "--wait", 0, "--") == [0, 1]
 
 
 def test_process_that_starts_both_drivers_is_told(make_amd):
