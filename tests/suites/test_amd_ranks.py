@@ -7,6 +7,7 @@ from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER, hip_program
 from support.leasing import assert_says
 from support.node import mpi_rank, own_lines
 from support.paths import PYTHON, SOURCE, build, tool
+from support.workers import assert_ray_keeps_to_lease_on_amd
 
 MPIRUN = "mpirun.openmpi --oversubscribe -np"
 FULL = "0,1,2,3"
@@ -190,3 +191,7 @@ def test_ray_worker_keeps_the_list_that_ray_wrote(node):
     script = f"import os; os.environ['{HIP}'] = '2'{COUNT_IN_PYTHON}"
     result = node.run(PYTHON, "-c", script, env={"RAY_RAYLET_PID": 1}, preload=True)
     assert (node.seen(result), json.loads(result.stdout)["hip"], result.stderr) == ([[3]], "2", "")
+
+
+def test_ray_and_ray_train_get_the_gpus_of_the_lease(node):
+    assert_ray_keeps_to_lease_on_amd(node, "newest")

@@ -148,6 +148,7 @@ def write_device(tree, gpu):
             **dict.fromkeys(["vendor", "subsystem_vendor"], "0x1002"),
             **dict.fromkeys(["device", "subsystem_device"], hex(pci_device)),
             "revision": "0x00",
+            "class": "0x038000",
             "uevent": f"DRIVER=amdgpu\nPCI_SLOT_NAME={gpu.bus_id}",
             "numa_node": gpu.option("numa"),
             "mem_info_vram_total": CARVE_OUTS.get(gpu.model, gibibytes << 30),

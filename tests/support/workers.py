@@ -1,8 +1,10 @@
 """Runs a program of tests/extended/workers on a DoubleNode, whose network has only loopback."""
 
+import json
 import secrets
 import shutil
 
+from support.amd import CUDA, ROCR, RUNTIMES_ORDER
 from support.node import json_lines, own_lines
 from support.paths import SOURCE, tool
 
@@ -40,3 +42,22 @@ def run_workers(node, command, venv="workers", env=None, check=True):
     result.gpus = sorted((report["gpu"] for report in result.reports), key=str)
     result.lines = own_lines(result.stderr)
     return result
+
+
+def assert_ray_keeps_to_lease_on_amd(node, release, venv="python", modules=()):
+    """Runs suites/amd_ray_job.py on two GPUs of an AmdNode, in an environment such as Slurm leaves."""
+    env = {
+        **ray_environment(),
+        **({} if release == "newest" else {"RAY_AUTH_TOKEN": None}),
+        **dict.fromkeys([ROCR, CUDA], "0,1,2,3"),
+        "PYTHONPATH": f"{RAY_SITE}" if release == "newest" else f"{RAY_SITE}:{tool(f'ray-{release}')}",
+    }
+    job = (tool(f"{venv}/bin/python"), SOURCE / "tests/suites/amd_ray_job.py", *modules)
+    result = node.gpushim("run", "--gpus", 2, "--devices", "1,3", "--", *job, env=env, timeout=400)
+    assert (result.returncode, own_lines(result.stderr)) == (0, []), result.stderr[-5000:]
+    report = json.loads((node.directory / "report.json").read_text())
+    for worker in report["tasks"] + report["workers"]:
+        assert node.numbers(worker) == node.contexts()[worker["pid"]] == [RUNTIMES_ORDER[worker["given"][0]]]
+    trained = sorted((node.numbers(worker), worker["device"]) for worker in report["workers"])
+    assert (report["gpus"], trained) == (2, [([1], "cuda:0"), ([3], "cuda:0")])
+    return report

@@ -2,6 +2,7 @@
 
 import importlib.abc
 import importlib.machinery
+import os
 import sys
 
 STUBS = {
@@ -10,6 +11,10 @@ STUBS = {
     "ray._common.usage.usage_lib": {"get_cloud_from_metadata_requests": "unknown"},
     "ray._private.accelerators.tpu": {"_get_tpu_metadata": None},
 }
+if os.path.exists("/dev/double/libamd_double.so"):
+    # AMD's monitor does not run on the double, and Ray asks it only for the number of GPUs.
+    GPUS = len(os.listdir("/sys/class/kfd/kfd/topology/nodes")) - 1
+    STUBS["ray._private.thirdparty.pyamdsmi"] = {"smi_initialize": None, "smi_get_device_count": GPUS}
 
 
 class StubbingFinder(importlib.abc.MetaPathFinder):
