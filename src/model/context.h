@@ -52,6 +52,7 @@ struct Context {
   bool may_ask_driver = false;  // through the monitor or a helper process
   bool in_library = false;      // so gpushim will see what the driver shows once it has started
   bool is_late = false;         // the driver has started already, and has read its list
+  bool cannot_unset = false;    // Go's children get the first environment, with only its values replaced
   bool is_ambient = false;      // the site has brought the library, and the user has not asked for it
   bool has_bound = false;  // the saved assignment is from this process's own cuInit, and not from a parent
   bool sizes_job = false;  // `gpushim run`: a lease is as large as the launcher's command line asks

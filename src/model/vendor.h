@@ -32,7 +32,6 @@ struct Vendor {
   // gpushim writes lists of its own, and works with the tool's numbers. Otherwise it hands the driver's
   // entries on.
   bool translates_lists;
-  bool hooks_contexts;  // and allocations, which --stray and --memory need
 
   // The driver's variables.
   string_view variables;       // all that gpushim writes, with spaces between

@@ -42,8 +42,8 @@ def test_lists_that_were_copied_from_another_node(node, make_node):
     assert given(other, "exec", "--", env={**copied, **mpi_rank(1, 4), "SLURM_JOB_ID": 1}) == [1]
 
 
-@pytest.mark.parametrize("flag", ["--memory=4G", "--mps=1"])
-def test_what_is_not_there_is_refused_unless_it_is_the_sites(node, flag):
+def test_mps_is_refused_unless_it_is_the_sites(node):
+    flag = "--mps=1"
     result = node.gpushim("run", flag, "--", "true")
     assert result.returncode == 125 and len(own_lines(result.stderr)) == 1
     assert_says(result.stderr, "not-on-this-vendor")

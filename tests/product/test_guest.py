@@ -98,6 +98,8 @@ def test_exports():
         "cuCtxCreate_v4",
         *("hsa_init", "hsa_iterate_agents", "hipDeviceReset"),
         *("hsa_amd_memory_pool_allocate", "hsa_amd_vmem_handle_create", "hsa_memory_allocate"),
+        *("hsa_amd_memory_pool_free", "hsa_amd_vmem_handle_release", "hsa_memory_free"),
+        *("hsa_amd_vmem_map", "hsa_amd_vmem_unmap", "hsa_amd_memory_pool_get_info", "hsa_agent_get_info"),
     }
     api = {"bind", "device_count", "first_device", "device_uuid", "visible_devices", "rank", "reason", "version"}
     assert symbols("--defined-only") == hooks | {f"gpushim_{name}" for name in api}

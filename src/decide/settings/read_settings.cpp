@@ -9,11 +9,6 @@
 namespace gpushim {
 namespace {
 
-bool asks_more_than(const Vendor& vendor, const Settings& settings, Setting setting) {
-  if (setting == Setting::mps) return settings.mps() && vendor.mps_variable.empty();
-  return !vendor.hooks_contexts && settings.memory() > 0;
-}
-
 // The setting that an unknown variable was probably meant to be. Both its name and its value must look the
 // part, since other programs' variables can start with GPUSHIM_ too.
 string_view likely_meant(Arena& arena, string_view name, string_view value) {
@@ -76,12 +71,11 @@ Settings read_settings(Arena& arena, const Context& context) {
     value.source = Source::command;
   }
   // A site's file may serve nodes of both vendors.
-  for (const Setting setting : {Setting::memory, Setting::mps}) {
-    if (!asks_more_than(*context.vendor, settings, setting)) continue;
-    const SettingSpec& spec = spec_of(setting);
-    if (settings.set_by_user(setting))
+  if (settings.mps() && context.vendor->mps_variable.empty()) {
+    const SettingSpec& spec = spec_of(Setting::mps);
+    if (settings.set_by_user(Setting::mps))
       fail(diagnose(arena, msg::kNotOnVendor,
-                    {spec.flag, settings.text(setting), context.vendor->name, spec.variable}));
+                    {spec.flag, settings.text(Setting::mps), context.vendor->name, spec.variable}));
     value_of(spec) = {.number = spec.built_in};
   }
   // Stored site files have such values, and must still open.

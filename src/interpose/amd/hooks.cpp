@@ -40,16 +40,18 @@ void* find_linked(const char* name, const void* caller) {
 struct Row {
   const char* name;
   std::atomic<void*>* fetched_target;
+  std::atomic<void*>* linked_target;
   void* (*fetched)();
 };
 
 // The two entry points of one hook. One that was fetched goes on to the runtime. One that was linked goes to
 // the next definition, which may be another interposer's.
-template <auto handler>
+template <auto handler, int twin = 0>  // functions that share a handler have targets of their own
 struct Entry;
 
-template <typename... Arguments, typename... Caller, Status (*handler)(Status (*)(Arguments...), Caller...)>
-struct Entry<handler> {
+template <typename... Arguments, typename... Caller, Status (*handler)(Status (*)(Arguments...), Caller...),
+          int twin>
+struct Entry<handler, twin> {
   static inline constinit std::atomic<void*> fetched_target;
   static inline constinit std::atomic<void*> linked_target;
 
@@ -67,11 +69,12 @@ struct Entry<handler> {
     return call(fetched_target, __builtin_return_address(0), arguments...);
   }
   static Status linked(const char* name, const void* caller, Arguments... arguments) {
-    if (linked_target == nullptr) linked_target = find_linked(name, caller);
-    return call(linked_target, caller, arguments...);
+    void* target = linked_target;
+    if (target == nullptr) linked_target = target = find_linked(name, caller);
+    return call(target, caller, arguments...);
   }
   static constexpr Row row(const char* name) {
-    return {name, &fetched_target, [] { return reinterpret_cast<void*>(fetched); }};
+    return {name, &fetched_target, &linked_target, [] { return reinterpret_cast<void*>(fetched); }};
   }
 };
 
@@ -79,8 +82,15 @@ constexpr Row kRows[] = {
     Entry<init>::row("hsa_init"),
     Entry<iterate_agents>::row("hsa_iterate_agents"),
     Entry<allocate_in_pool>::row("hsa_amd_memory_pool_allocate"),
-    Entry<create_handle>::row("hsa_amd_vmem_handle_create"),
+    Entry<free_memory>::row("hsa_amd_memory_pool_free"),
     Entry<allocate_in_region>::row("hsa_memory_allocate"),
+    Entry<free_memory, 1>::row("hsa_memory_free"),
+    Entry<create_handle>::row("hsa_amd_vmem_handle_create"),
+    Entry<release_handle>::row("hsa_amd_vmem_handle_release"),
+    Entry<map_handle>::row("hsa_amd_vmem_map"),
+    Entry<unmap_range>::row("hsa_amd_vmem_unmap"),
+    Entry<describe_pool>::row("hsa_amd_memory_pool_get_info"),
+    Entry<describe_agent>::row("hsa_agent_get_info"),
     Entry<reset_device>::row("hipDeviceReset"),
 };
 
@@ -89,6 +99,14 @@ const Row* row_named(const char* name) {
     if (is_same_name(name, row.name)) return &row;
   }
   return nullptr;
+}
+
+// A process may go on from one copy of the runtime to another, such as the one that PyTorch brings.
+void follow_caller_of_init(const void* caller) {
+  void* const target = find_linked("hsa_init", caller);
+  if (Entry<init>::linked_target == target) return;
+  for (const Row& row : kRows) *row.linked_target = nullptr;
+  Entry<init>::linked_target = target;
 }
 
 }  // namespace
@@ -106,7 +124,10 @@ void* substitute(const char* name, void* function) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-Status hsa_init() { return Entry<init>::linked(__func__, __builtin_return_address(0)); }
+Status hsa_init() {
+  follow_caller_of_init(__builtin_return_address(0));
+  return Entry<init>::linked(__func__, __builtin_return_address(0));
+}
 
 Status hsa_iterate_agents(AgentVisitor visit, void* data) {
   return Entry<iterate_agents>::linked(__func__, __builtin_return_address(0), visit, data);
@@ -122,6 +143,35 @@ Status hsa_amd_vmem_handle_create(MemoryPool pool, size_t size, int type, uint64
 
 Status hsa_memory_allocate(MemoryPool region, size_t size, void** memory) {
   return Entry<allocate_in_region>::linked(__func__, __builtin_return_address(0), region, size, memory);
+}
+
+Status hsa_amd_memory_pool_free(void* memory) {
+  return Entry<free_memory>::linked(__func__, __builtin_return_address(0), memory);
+}
+
+Status hsa_memory_free(void* memory) {
+  return Entry<free_memory, 1>::linked(__func__, __builtin_return_address(0), memory);
+}
+
+Status hsa_amd_vmem_handle_release(uint64_t handle) {
+  return Entry<release_handle>::linked(__func__, __builtin_return_address(0), handle);
+}
+
+Status hsa_amd_vmem_map(void* address, size_t size, size_t offset, uint64_t handle, uint64_t flags) {
+  return Entry<map_handle>::linked(__func__, __builtin_return_address(0), address, size, offset, handle,
+                                   flags);
+}
+
+Status hsa_amd_vmem_unmap(void* address, size_t size) {
+  return Entry<unmap_range>::linked(__func__, __builtin_return_address(0), address, size);
+}
+
+Status hsa_amd_memory_pool_get_info(MemoryPool pool, int what, void* answer) {
+  return Entry<describe_pool>::linked(__func__, __builtin_return_address(0), pool, what, answer);
+}
+
+Status hsa_agent_get_info(Agent agent, int what, void* answer) {
+  return Entry<describe_agent>::linked(__func__, __builtin_return_address(0), agent, what, answer);
 }
 
 int hipDeviceReset() { return Entry<reset_device>::linked(__func__, __builtin_return_address(0)); }

@@ -92,6 +92,7 @@ class LoadingProcess final : public Process {
   Context observe(Arena& arena) override {
     Context context = gpushim::observe(arena, with_job_variables(arena, current_environment()), program_,
                                        Stage::load, false);
+    context.cannot_unset = &_cgo_topofstack != nullptr;
     add_libraries(context, loaded_libraries(arena));
     return context;
   }
