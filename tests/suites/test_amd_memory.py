@@ -34,7 +34,15 @@ def test_each_allocator_is_limited(node, way):
     assert_says(line, "memory-limit")
 
 
-@pytest.mark.parametrize("steps", ["malloc:1024 free malloc:1024", "block:1024 free block:1024", "malloc:1024 reset malloc:1024", "host:1024 host:1024 malloc:1024"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "malloc:1024 free malloc:1024",
+        "block:1024 free block:1024",
+        "malloc:1024 reset malloc:1024",
+        "host:1024 host:1024 malloc:1024",
+    ],
+)
 def test_only_what_is_held_on_the_gpu_counts(node, steps):
     assert results(node, f"gpushim run --memory 2G -- ./allocate {steps}") == ([0, 0, 0], [])
 

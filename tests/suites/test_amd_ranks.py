@@ -6,7 +6,7 @@ import pytest
 from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER, hip_program
 from support.leasing import assert_says
 from support.node import mpi_rank, own_lines
-from support.paths import PYTHON, SOURCE, build, tool
+from support.paths import PROGRAMS, PYTHON, SOURCE, build, need, tool
 from support.workers import assert_ray_keeps_to_lease_on_amd
 
 MPIRUN = "mpirun.openmpi --oversubscribe -np"
@@ -197,3 +197,11 @@ def test_ray_worker_keeps_the_list_that_ray_wrote(node):
 
 def test_ray_and_ray_train_get_the_gpus_of_the_lease(node):
     assert_ray_keeps_to_lease_on_amd(node, "newest")
+
+
+def test_go_program_cannot_lose_a_list_so_it_is_rewritten(node):
+    program, env = node.directory / "program", {"HOME": node.directory, **mpi_rank(1, 2)}
+    node.run(need("go"), "build", "-o", program, PROGRAMS / "show_environment.go", env=env, timeout=300, check=True)
+    assert node.run(program, env={**env, CUDA: "2,3"}, preload=True).stdout == "3 <nil> 3\n"
+    # It counts within ROCr's list, which its child is rid of.
+    assert node.run(program, env={**env, ROCR: "2,3", CUDA: "0,1"}, preload=True).stdout == "0 <nil> 3\n"
