@@ -18,6 +18,7 @@ target_include_directories(double_description SYSTEM PUBLIC "${module}/src/commo
 # Every process on a node loads this, so it brings its own C++ runtime and shows none of it.
 add_library(nvidia_double MODULE addresses.cpp controls.cpp controls_client.cpp controls_device.cpp
   controls_graphics.cpp controls_memory.cpp controls_mig.cpp controls_nvlink.cpp controls_subdevice.cpp devices.cpp
+  controls_rendering.cpp render_addresses.cpp render_methods.cpp
   engine.cpp escapes.cpp launches.cpp libc.cpp methods.cpp node.cpp objects.cpp processes.cpp uvm.cpp)
 target_link_libraries(nvidia_double PRIVATE double_description static_runtime Threads::Threads)
 target_compile_options(nvidia_double PRIVATE -U_FORTIFY_SOURCE)  # which would define `open` inline

@@ -12,7 +12,7 @@ source "$(dirname "$0")/booting.sh"
 shared=$dev/double
 
 make_shared_directory() {
-  mkdir -p "$shared"/{lib,real,sys}
+  mkdir -p "$shared"/{bin,lib,real,sys}
   mkdir -m 777 "$shared/processes"
   cp "$root/description" "$built/libnvidia_double.so" "$shared"
   cp -a "$root/sys/devices" "$shared/sys"
@@ -20,10 +20,10 @@ make_shared_directory() {
   if [[ -e $root/trace ]]; then bind_file "$root/trace" "$shared/trace"; fi
 }
 
-# Only libcuda and its compilers come in release 595. NVML, the programs and OpenCL are always those of 535.
+# Only libcuda and its compilers come in release 595. NVML, the programs, OpenCL, EGL and Vulkan are always those of 535.
 choose_driver() {
-  ln -s "$tools/driver-535/bin" "$shared"
-  ln -s "$tools"/driver-535/lib/* "$shared/lib"
+  ln -s "$tools"/{driver-535,graphics}/bin/* "$shared/bin"
+  ln -s "$tools"/{driver-535,graphics}/lib/* "$shared/lib"
   if [[ $driver == 595 ]]; then ln -sf "$tools"/driver/cuda-compat/lib*.so.? "$shared/lib"; fi
   if [[ $front == front ]]; then
     mv "$shared/lib/libcuda.so.1" "$shared/real"
@@ -44,6 +44,7 @@ install_driver() {
   mount -t overlay -o "lowerdir=/dev/double/lib:$libraries" none $libraries
   mkdir $etc $etc.work
   cp -r "$tools/driver-535/etc/OpenCL" $etc
+  cp -r "$tools"/graphics/usr/share/{glvnd,vulkan} $etc
   echo /dev/double/libnvidia_double.so >$etc/ld.so.preload
   mount -t overlay -o "lowerdir=/etc,upperdir=$etc,workdir=$etc.work" none /etc
 }

@@ -22,10 +22,7 @@ constexpr NvU32 kNeedNoAnswer[] = {
     NV0000_CTRL_CMD_SYNC_GPU_BOOST_GROUP_INFO,
     NV0000_CTRL_CMD_SYSTEM_GET_FEATURES,
     NV0000_CTRL_CMD_SYSTEM_GET_P2P_CAPS_MATRIX,
-    NV0080_CTRL_CMD_DMA_GET_CAPS,
-    NV0080_CTRL_CMD_FB_GET_CAPS,
     NV0080_CTRL_CMD_FB_GET_CAPS_V2,
-    NV0080_CTRL_CMD_FIFO_GET_CAPS,
     NV0080_CTRL_CMD_GPU_GET_BRAND_CAPS,
     NV0080_CTRL_CMD_GPU_GET_VGX_CAPS,
     NV0080_CTRL_CMD_GPU_GET_VIRTUALIZATION_MODE,
@@ -42,7 +39,6 @@ constexpr NvU32 kNeedNoAnswer[] = {
     NV2080_CTRL_CMD_GPU_QUERY_COMPUTE_MODE_RULES,
     NV2080_CTRL_CMD_GR_GET_CAPS_V2,
     NV2080_CTRL_CMD_GR_GET_SM_ISSUE_RATE_MODIFIER,
-    NV2080_CTRL_CMD_GR_GET_ZCULL_INFO,
     NV2080_CTRL_CMD_GR_SET_CTXSW_PREEMPTION_MODE,
     NV2080_CTRL_CMD_MC_SERVICE_INTERRUPTS,
     NV2080_CTRL_CMD_PERF_BOOST,
@@ -69,7 +65,7 @@ NV_STATUS answer_control(const Control& control) {
   if (const Answer answer = answer_for_client(control)) return *answer;
   if (control.gpu != nullptr) {
     for (const auto part : {answer_for_device, answer_for_subdevice, answer_for_graphics, answer_for_memory,
-                            answer_for_mig, answer_for_nvlink}) {
+                            answer_for_mig, answer_for_nvlink, answer_for_rendering}) {
       if (const Answer answer = part(control)) return *answer;
     }
   }

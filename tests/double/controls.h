@@ -54,6 +54,7 @@ Answer answer_for_graphics(const Control& control);
 Answer answer_for_memory(const Control& control);
 Answer answer_for_mig(const Control& control);
 Answer answer_for_nvlink(const Control& control);
+Answer answer_for_rendering(const Control& control);
 
 void get_peer_capabilities(NV0000_CTRL_SYSTEM_GET_P2P_CAPS_PARAMS& out);
 

@@ -6,6 +6,7 @@ namespace kernel_double {
 namespace {
 
 constexpr NvU32 kChipRevision = 0xa1;
+constexpr NvU32 kGartMib = 1 << 20;
 constexpr NvU32 kCopyEngines = 5;
 constexpr NvU32 kCopyEnginesOfGraphics = 2;
 
@@ -49,6 +50,14 @@ NvU32 bus_fact(const Gpu& gpu, NvU32 index) {
   switch (index) {
     case NV2080_CTRL_BUS_INFO_INDEX_TYPE: return NV2080_CTRL_BUS_INFO_TYPE_PCI_EXPRESS;
     case NV2080_CTRL_BUS_INFO_INDEX_BUS_NUMBER: return gpu.bus;
+    // Without these three, the graphics drivers allocate none of the host's memory.
+    case NV2080_CTRL_BUS_INFO_INDEX_COHERENT_DMA_FLAGS:
+      return REF_DEF(NV2080_CTRL_BUS_INFO_COHERENT_DMA_FLAGS_CTXDMA, _TRUE) |
+             REF_DEF(NV2080_CTRL_BUS_INFO_COHERENT_DMA_FLAGS_GPUGART, _TRUE);
+    case NV2080_CTRL_BUS_INFO_INDEX_NONCOHERENT_DMA_FLAGS:
+      return REF_DEF(NV2080_CTRL_BUS_INFO_NONCOHERENT_DMA_FLAGS_CTXDMA, _TRUE) |
+             REF_DEF(NV2080_CTRL_BUS_INFO_NONCOHERENT_DMA_FLAGS_GPUGART, _TRUE);
+    case NV2080_CTRL_BUS_INFO_INDEX_GPU_GART_SIZE: return kGartMib;
     default: return 0;
   }
 }
@@ -74,10 +83,15 @@ void get_pci_windows(NV2080_CTRL_BUS_GET_PCI_BAR_INFO_PARAMS& out) {
   }
 }
 
-void get_engines(NV2080_CTRL_GPU_GET_ENGINES_V2_PARAMS& out) {
-  out.engineCount = 0;
-  out.engineList[out.engineCount++] = NV2080_ENGINE_TYPE_GRAPHICS;
-  for (NvU32 i = 0; i < kCopyEngines; ++i) out.engineList[out.engineCount++] = NV2080_ENGINE_TYPE_COPY0 + i;
+// In the first version of the control the list is a pointer, which is null when the caller asks for its
+// length.
+template <typename Parameters>
+void get_engines(Parameters& out) {
+  out.engineCount = 1 + kCopyEngines;
+  auto* list = static_cast<NvU32*>(out.engineList);
+  if (list == nullptr) return;
+  list[0] = NV2080_ENGINE_TYPE_GRAPHICS;
+  for (NvU32 i = 0; i < kCopyEngines; ++i) list[1 + i] = NV2080_ENGINE_TYPE_COPY0 + i;
 }
 
 void get_copy_engines(NV2080_CTRL_CE_GET_ALL_CAPS_PARAMS& out) {
@@ -114,7 +128,10 @@ Answer answer_for_subdevice(const Control& control) {
       return control.answer(get_bus_facts<NV2080_CTRL_BUS_GET_INFO_V2_PARAMS>);
     case NV2080_CTRL_CMD_BUS_GET_PCI_INFO: return control.answer(get_pci_ids);
     case NV2080_CTRL_CMD_BUS_GET_PCI_BAR_INFO: return control.answer(get_pci_windows);
-    case NV2080_CTRL_CMD_GPU_GET_ENGINES_V2: return control.answer(get_engines);
+    case NV2080_CTRL_CMD_GPU_GET_ENGINES_V2:
+      return control.answer(get_engines<NV2080_CTRL_GPU_GET_ENGINES_V2_PARAMS>);
+    case NV2080_CTRL_CMD_GPU_GET_ENGINES:
+      return control.answer(get_engines<NV2080_CTRL_GPU_GET_ENGINES_PARAMS>);
     case NV2080_CTRL_CMD_CE_GET_ALL_CAPS: return control.answer(get_copy_engines);
     case NV2080_CTRL_CMD_GSP_GET_FEATURES: return control.answer(get_firmware);
     default: return std::nullopt;

@@ -8,7 +8,7 @@
 
 namespace kernel_double {
 
-NV_STATUS open_channel(Name name, const NV_CHANNEL_ALLOC_PARAMS& parameters);
+NV_STATUS open_channel(Name name, const Gpu* gpu, const NV_CHANNEL_ALLOC_PARAMS& parameters);
 void close_channel(Name name);
 
 // Does all the work that is not waiting for a semaphore.

@@ -7,6 +7,7 @@
 
 #include "controls.h"
 #include "devices.h"
+#include "render_addresses.h"
 
 namespace kernel_double {
 namespace {
@@ -87,6 +88,11 @@ int allocate_from_heap(NVOS32_PARAMETERS& call) {
   parameters.attr = request.attr;
   call.status = allocate_object(call.hRoot, call.hObjectParent, request.hMemory, class_id, &parameters);
   request.limit = request.size - 1;
+  if (call.status == NV_OK && class_id == NV50_MEMORY_VIRTUAL) {
+    if ((request.flags & NVOS32_ALLOC_FLAGS_FIXED_ADDRESS_ALLOCATE) == 0)
+      request.offset = fresh_render_addresses(request.size);
+    find_object({call.hRoot, request.hMemory})->address = request.offset;
+  }
   trace("allocate %llu bytes of class %#x as %#x: %#x", request.size, class_id, request.hMemory, call.status);
   return 0;
 }
@@ -150,11 +156,15 @@ int escape(unsigned long request, void* argument) {
     case NV_ESC_RM_FREE: return free_tree(*static_cast<NVOS00_PARAMETERS*>(argument));
     case NV_ESC_RM_MAP_MEMORY:
       return prepare_map(*static_cast<nv_ioctl_nvos33_parameters_with_fd*>(argument));
+    case NV_ESC_RM_MAP_MEMORY_DMA: return map_for_rendering(*static_cast<NVOS46_PARAMETERS*>(argument));
+    case NV_ESC_RM_UNMAP_MEMORY_DMA: return unmap_for_rendering(*static_cast<NVOS47_PARAMETERS*>(argument));
     case NV_ESC_RM_CONTROL: return control(*static_cast<NVOS54_PARAMETERS*>(argument));
 
     // The double raises no events and checks no rights, so these have nothing to do.
     case NV_ESC_ALLOC_OS_EVENT:
     case NV_ESC_FREE_OS_EVENT: return succeed(static_cast<nv_ioctl_alloc_os_event_t*>(argument)->Status);
+    case NV_ESC_RM_ALLOC_CONTEXT_DMA2: return succeed(static_cast<NVOS39_PARAMETERS*>(argument)->status);
+    case NV_ESC_RM_BIND_CONTEXT_DMA: return succeed(static_cast<NVOS49_PARAMETERS*>(argument)->status);
     case NV_ESC_RM_IDLE_CHANNELS: return succeed(static_cast<NVOS30_PARAMETERS*>(argument)->status);
     case NV_ESC_RM_SHARE: return succeed(static_cast<NVOS57_PARAMETERS*>(argument)->status);
     case NV_ESC_RM_UNMAP_MEMORY: return succeed(static_cast<NVOS34_PARAMETERS*>(argument)->status);

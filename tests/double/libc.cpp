@@ -10,6 +10,7 @@
 //   escapes     the calls on them, which allocate and free `objects` and ask `controls`
 //   uvm         the calls that map memory at the GPUs' `addresses`
 //   engine      runs the `methods` in each channel's queue, among them `launches`
+//   render_*    the addresses and methods of EGL's and Vulkan's channels, which draw nothing
 //   processes   who uses what, on the whole node
 //   node        what all of these share, such as the `description` of the cards
 

@@ -11,7 +11,6 @@
 namespace kernel_double {
 namespace {
 
-constexpr NvU32 kFirstEngineRegister = NVC6C0_NO_OPERATION;
 constexpr NvU32 kWordsOfDescriptor = 64;
 constexpr NvU32 kWordsOfLongDescriptor = 96;
 // From Hopper on, this bit of SET_INLINE_QMD_ADDRESS_A announces a long descriptor.
@@ -41,12 +40,17 @@ NvU32 as_newer_operation(NvU32 semaphore_d) {
   }
 }
 
-struct Semaphore {
-  NvU32 operation;
-  NvU64 address;
-  NvU64 payload;
-  bool is_wide;
-};
+// Writes `count` copies of the lowest `width` bytes of `value`.
+void fill(NvU64 address, NvU32 value, NvU32 width, NvU64 count) {
+  constexpr NvU64 kCopiesPerBlock = 4096;
+  std::vector<char> block(std::min(count, kCopiesPerBlock) * width);
+  for (size_t i = 0; i < block.size(); ++i) block[i] = static_cast<char>(value >> 8 * (i % width));
+  for (NvU64 done = 0; done < count; done += kCopiesPerBlock)
+    write_bytes(address + done * width,
+                std::span(block).first(std::min(count - done, kCopiesPerBlock) * width));
+}
+
+}  // namespace
 
 std::optional<Semaphore> semaphore_of(const Method& method, Registers& channel) {
   if (method.address == NVC56F_SEMAPHORED) {
@@ -60,18 +64,6 @@ std::optional<Semaphore> semaphore_of(const Method& method, Registers& channel) 
       channel.pair(NVC56F_SEM_PAYLOAD_HI, NVC56F_SEM_PAYLOAD_LO),
       REF_VAL(NVC56F_SEM_EXECUTE_PAYLOAD_SIZE, method.value) == NVC56F_SEM_EXECUTE_PAYLOAD_SIZE_64BIT};
 }
-
-// Writes `count` copies of the lowest `width` bytes of `value`.
-void fill(NvU64 address, NvU32 value, NvU32 width, NvU64 count) {
-  constexpr NvU64 kCopiesPerBlock = 4096;
-  std::vector<char> block(std::min(count, kCopiesPerBlock) * width);
-  for (size_t i = 0; i < block.size(); ++i) block[i] = static_cast<char>(value >> 8 * (i % width));
-  for (NvU64 done = 0; done < count; done += kCopiesPerBlock)
-    write_bytes(address + done * width,
-                std::span(block).first(std::min(count - done, kCopiesPerBlock) * width));
-}
-
-}  // namespace
 
 bool Executor::must_wait(const Method& method) {
   const std::optional<Semaphore> semaphore = semaphore_of(method, channel_);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "nvidia.h"
 
@@ -23,6 +24,18 @@ class Registers {
  private:
   std::map<NvU32, NvU32> words_;
 };
+
+struct Semaphore {
+  NvU32 operation;
+  NvU64 address;
+  NvU64 payload;
+  bool is_wide;
+};
+// What the method does to a semaphore, given the channel's own registers.
+std::optional<Semaphore> semaphore_of(const Method& method, Registers& channel);
+
+// Lower addresses are the channel's own, whatever the subchannel.
+constexpr NvU32 kFirstEngineRegister = NVC6C0_NO_OPERATION;
 
 class Executor {
  public:

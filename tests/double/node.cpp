@@ -63,8 +63,8 @@ void trace(const char* format, ...) {
   append_line("trace", std::to_string(getpid()) + " " + line);
 }
 
-void log_context(const Uuid& device) {
-  append_line("contexts", "context " + device.text + " " + std::to_string(getpid()));
+void log_context(const std::string& kind, const Uuid& device) {
+  append_line("contexts", kind + " " + device.text + " " + std::to_string(getpid()));
 }
 
 void die(const std::string& problem) {

@@ -31,8 +31,8 @@ bool is_attached(const Gpu& gpu);
 // Adds a line to the node's trace, if it keeps one.
 [[gnu::format(printf, 1, 2)]] void trace(const char* format, ...);
 
-// Adds a line to the node's `contexts`, which is as the simulator's.
-void log_context(const Uuid& device);
+// Adds a line to the node's `contexts`, which is as the simulator's. `kind` is "context" or "graphics".
+void log_context(const std::string& kind, const Uuid& device);
 
 // For faults of the double itself, which must never pass for an answer of the kernel's.
 [[noreturn]] void die(const std::string& problem);

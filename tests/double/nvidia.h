@@ -25,6 +25,7 @@
 #include <ctrl/ctrl2080.h>
 #include <ctrl/ctrl83de.h>
 #include <ctrl/ctrl906f.h>
+#include <ctrl/ctrl9096.h>
 #include <ctrl/ctrla06c.h>
 #include <ctrl/ctrla06f.h>
 #include <ctrl/ctrlc36f.h>

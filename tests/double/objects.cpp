@@ -70,6 +70,11 @@ bool is_compute(const Object& object) {
   return object.class_id == object.gpu->model->architecture.compute_class;
 }
 
+bool is_3d(const Object& object) {
+  return object.class_id == TURING_A || object.class_id == AMPERE_A || object.class_id == ADA_A ||
+         object.class_id == HOPPER_A;
+}
+
 void add_to_usage(NvHandle client, Object& object) {
   if (object.gpu == nullptr) return;
   object.is_counted = true;
@@ -77,8 +82,10 @@ void add_to_usage(NvHandle client, Object& object) {
   if (object.class_id == NV01_MEMORY_LOCAL_USER) usage.bytes += object.size;
   if (is_compute(object) && usage.compute_objects++ == 0) {
     usage.instance = instance_of(client, *object.gpu);
-    log_context(usage.instance != 0 ? object.gpu->instance_uuid(usage.instance) : object.gpu->uuid());
+    log_context("context",
+                usage.instance != 0 ? object.gpu->instance_uuid(usage.instance) : object.gpu->uuid());
   }
+  if (is_3d(object)) log_context("graphics", object.gpu->uuid());
 }
 
 void remove_from_usage(const Object& object) {
@@ -138,7 +145,8 @@ NV_STATUS set_up_address_space(NV_VASPACE_ALLOCATION_PARAMETERS& parameters) {
 
 // Most classes need nothing but their place in the tree.
 NV_STATUS set_up(Name name, Object& object, void* parameters) {
-  if (is_channel(object)) return open_channel(name, *static_cast<NV_CHANNEL_ALLOC_PARAMS*>(parameters));
+  if (is_channel(object))
+    return open_channel(name, object.gpu, *static_cast<NV_CHANNEL_ALLOC_PARAMS*>(parameters));
   switch (object.class_id) {
     case NV01_DEVICE_0: return set_up_device(object, *static_cast<NV0080_ALLOC_PARAMETERS*>(parameters));
     case AMPERE_SMC_PARTITION_REF:

@@ -32,6 +32,7 @@ struct Object {
   NvU32 instance = 0;  // the MIG instance that this object subscribes its client to
   NvU64 size = 0;
   Memory memory = nullptr;
+  NvU64 address = 0;        // where the range starts, if it is one of the GPU's addresses
   bool is_counted = false;  // whether it is part of this process's usage; a duplicate is not
 };
 

@@ -93,7 +93,7 @@ class DoubleNode(NodeInNamespaces):
     def __init__(self, directory, gpus="a100,a100,a100,a100", driver="595", clock_front=True, trace=False):
         assert driver in DRIVERS, f"{driver!r} is no driver; use one of {DRIVERS}"
         self.driver = driver
-        self.tools = [tool("driver"), tool("driver-535")]
+        self.tools = [tool("driver"), tool("driver-535"), tool("graphics")]
         super().__init__(directory, gpus)
         self.use(build)
         self.env.update(CUDA_MPS_LOG_DIRECTORY=directory, CUDA_CACHE_DISABLE=1, GLOO_SOCKET_IFNAME="lo")
@@ -111,6 +111,12 @@ class DoubleNode(NodeInNamespaces):
         self.build = other_build
         self.env["PATH"] = f"{other_build.command.parent}:{SHARED}/bin:{SYSTEM_PATH}"
         self.env["LD_LIBRARY_PATH"] = str(other_build.library.parent)
+
+    def rendering(self):
+        """The GPUs on which each process has opened a graphics context since the last call, by pid."""
+        lines = [line for line in self.context_lines() if line.startswith("graphics ")]
+        (self.root / "contexts").write_text("")
+        return {pid: sorted(set(gpus)) for pid, gpus in self.contexts(lines).items()}
 
     def container_mounts(self):
         """What a container on the node must mount, each at the same path. Its LD_LIBRARY_PATH needs SHARED/lib."""
