@@ -209,6 +209,9 @@ inline constexpr Message kListReadTooEarly{"list-read-too-early",
 inline constexpr Message kSecondVendor{"second-vendor",
     "this process has started {}'s driver too, and gpushim has bound only {}'s GPUs",
     "name the others in {}"};
+inline constexpr Message kNoGraphicsDevice{"no-graphics-device",
+    "{} has no device for GPU {} and is shown no other job's, so rendering fails or falls back on software",
+    "render on a whole GPU, and not on a MIG instance", kSeeDoctor};
 inline constexpr Message kOneMigInstance{"one-mig-instance",
     "{} devices were assigned, but this driver shows a process only one MIG instance",
     "use --gpus 1, and a process for each instance"};

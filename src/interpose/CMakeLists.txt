@@ -2,6 +2,7 @@ add_library(library SHARED entry.S
   amd/allocations.cpp amd/hooks.cpp amd/ray_train.cpp amd/rocr.cpp amd/start.cpp host/gpu_use.cpp
   host/definitions.cpp host/device_advice.cpp host/late_list.cpp host/memory_limit.cpp host/python.cpp host/rank_reports.cpp
   host/real_dlsym.cpp host/session.cpp host/snapshot.cpp host/threads.cpp host/worker_reports.cpp
+  host/rendering.cpp nvidia/egl_hook.cpp nvidia/vulkan_hook.cpp
   exit_hooks.cpp library.cpp lookup.cpp own_libc.cpp variable_hook.cpp
   memory/accounts.cpp memory/charges.cpp memory/pools.cpp
   nvidia/contexts.cpp nvidia/device_calls.cpp nvidia/hooks.cpp

@@ -1,8 +1,9 @@
 // dlsym answers RTLD_NEXT and RTLD_DEFAULT by its caller's address, so a lookup that is not ours must reach
 // it by a jump, with the stack as it came. No compiler guarantees that, hence assembly.
 //
-// Names that start with cu and one of ACDEGIMS, or with hi, hs or nv, go to gpushim_route_dlsym(handle, name, caller), which
-// returns {answer, function to jump to instead}. So does the first lookup, which sets gpushim_dlsym_target.
+// Names that start with cu and one of ACDEGIMS, or with hi, hs, nv, vk_ or __e, go to
+// gpushim_route_dlsym(handle, name, caller), which returns {answer, function to jump to instead}. So does the first
+// lookup, which sets gpushim_dlsym_target.
 
   .text
   .globl dlsym
@@ -23,7 +24,23 @@ dlsym:
   je 4f
   cmpb $'n', (%rsi)
   je .Lafter_n
+  cmpb $'v', (%rsi)
+  je 5f
+  cmpb $'_', (%rsi)
+  je 6f
   jmp *gpushim_dlsym_target(%rip)
+5:
+  cmpb $'k', 1(%rsi)
+  jne 1f
+  cmpb $'_', 2(%rsi)
+  je 2f
+  jmp 1f
+6:
+  cmpb $'_', 1(%rsi)
+  jne 1f
+  cmpb $'e', 2(%rsi)
+  je 2f
+  jmp 1f
 4:
   cmpb $'s', 1(%rsi)
   je 2f
@@ -96,6 +113,10 @@ dlsym:
   b.eq 0f
   cmp w9, #'n'
   b.eq .Lafter_n
+  cmp w9, #'v'
+  b.eq 5f
+  cmp w9, #'_'
+  b.eq 6f
   cmp w9, #'h'
   b.ne 1f
   ldrb w9, [x1, #1]
@@ -107,6 +128,22 @@ dlsym:
 .Lafter_n:
   ldrb w9, [x1, #1]
   cmp w9, #'v'
+  b.eq 2f
+  br x16
+5:
+  ldrb w9, [x1, #1]
+  cmp w9, #'k'
+  b.ne 1f
+  ldrb w9, [x1, #2]
+  cmp w9, #'_'
+  b.eq 2f
+  br x16
+6:
+  ldrb w9, [x1, #1]
+  cmp w9, #'_'
+  b.ne 1f
+  ldrb w9, [x1, #2]
+  cmp w9, #'e'
   b.eq 2f
   br x16
 0:

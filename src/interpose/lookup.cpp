@@ -4,7 +4,9 @@
 #include "interpose/amd/hooks.h"
 #include "interpose/host/definitions.h"
 #include "interpose/host/real_dlsym.h"
+#include "interpose/nvidia/egl_hook.h"
 #include "interpose/nvidia/hooks.h"
+#include "interpose/nvidia/vulkan_hook.h"
 
 namespace gpushim {
 
@@ -23,6 +25,12 @@ extern "C" Routing gpushim_route_dlsym(void* handle, const char* name, const voi
     void* query = next(handle, name);
     return query != nullptr && is_in_nvml(query) ? Routing{substitute(limited, query), nullptr}
                                                  : Routing{nullptr, next};
+  }
+  if (const bool is_egls = is_same_name(name, egl::kEntryPoint);
+      is_egls || is_same_name(name, vulkan::kEntryPoint)) {
+    void* const entry = handle != RTLD_DEFAULT ? next(handle, name) : nullptr;
+    if (entry == nullptr) return {nullptr, next};
+    return {is_egls ? egl::substitute(entry) : vulkan::substitute(entry), nullptr};
   }
   const Wrap wrap = hook == nullptr && name[0] == 'c' && name[1] == 'u' ? memory_hook_named(name) : nullptr;
   const bool is_amds = amd::is_hooked(name);

@@ -12,6 +12,7 @@
 #include "interpose/host/device_advice.h"
 #include "interpose/host/real_dlsym.h"
 #include "interpose/host/session.h"
+#include "interpose/nvidia/vulkan_hook.h"
 #include "known/vendors/table.h"
 #include "model/vendor.h"
 
@@ -53,6 +54,7 @@ void find_next_getenv() {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" __attribute__((visibility("default"))) char* getenv(const char* name) noexcept {
   using namespace gpushim;
+  if (name[0] == 'V' && vulkan::should_stop_sorting(name)) return const_cast<char*>("1");
   const ListReader reader = reader_of_list(name, __builtin_return_address(0));
   if (reader == ListReader::driver && !session::bind_inside_driver()) return const_cast<char*>("");
   if (reader == ListReader::program) device_advice::on_list_read();

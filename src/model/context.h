@@ -59,6 +59,8 @@ struct Context {
   bool has_outer_job_ended = false;  // `gpushim run`, among what a leased job has left behind
   bool reports_identity = false;     // the caller is told the GPUs' UUIDs, so every card is checked
   string_view saved = {};            // GPUSHIM_ASSIGNMENT, or the copy that the library remembered
+  // Set if it is EGL or Vulkan that asks, and not CUDA: the devices that its driver lists.
+  std::optional<Span<Uuid>> graphics_devices = {};
   SiteFile site_file = {};
   string_view torque_gpus = {};  // the text of the file in which Torque lists the job's
   string_view host = {};

@@ -13,6 +13,9 @@ constexpr string_view kCommandVariable = "_GPUSHIM_COMMAND";
 constexpr string_view kProgramNamesVariable = "_GPUSHIM_PROGRAM";
 // The inode of the pipe that leads to a detached job's log.
 constexpr string_view kLogPipeVariable = "_GPUSHIM_LOG";
+// In a container whose GPUs were assigned outside it: the UUIDs of those that it sees, a colon, and those of
+// its own.
+constexpr string_view kBoundOutsideVariable = "_GPUSHIM_BOUND_OUTSIDE";
 constexpr string_view kSimulatedRootVariable = "GPUSHIM_SIM_ROOT";
 constexpr string_view kSimulatedCpusVariable = "GPUSHIM_SIM_CPUS";
 // Jupyter's server gives each kernel the path of its notebook.

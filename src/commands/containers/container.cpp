@@ -10,6 +10,7 @@
 #include "commands/common/self.h"
 #include "commands/containers/injection.h"
 #include "commands/containers/job_variables.h"
+#include "decide/check/graphics_gpus.h"
 #include "exec/installation.h"
 #include "known/vendors/amd.h"
 
@@ -134,7 +135,10 @@ Words pool_variables(const ContainerOptions& options) {
   Words variables = &vendor == &amd::kVendor ? amds_variables(host.facts, numbers_agree)
                                              : nvidias_variables(host.facts, numbers_agree);
   variables.emplace_back("GPUSHIM_DEVICES=");
-  if (host.facts.plan.action == Action::keep) variables.emplace_back("GPUSHIM_POLICY=off");  // bound already
+  if (host.facts.plan.action != Action::keep) return variables;
+  variables.emplace_back("GPUSHIM_POLICY=off");  // bound already
+  if (&vendor != &amd::kVendor)
+    variables.push_back(fmt::format("{}={}", kBoundOutsideVariable, describe_for_container(arena(), host)));
   return variables;
 }
 

@@ -92,6 +92,19 @@ bool must_check_cards_first(const Facts& facts, const Assignment& assignment) {
   return !can_recover_from_skipped_card(facts, assignment, pool_size);
 }
 
+// The kernel's listing is right if the graphics driver has started each of its cards, and if an inherited
+// lease is on the GPUs that the listing gives for its numbers.
+bool graphics_contradict_listing(const Facts& facts, Span<Uuid> devices) {
+  const std::optional<SavedAssignment>& saved = facts.plan.saved;
+  const auto is_missing = [&](const Gpu& gpu) { return !contains(devices, gpu.uuid); };
+  const auto is_outside_lease = [&](const PoolEntry& entry) {
+    return saved && saved->lease && entry.identified() && has_word(saved->assigned, entry.spelling, ',') &&
+           !has_word(saved->lease.uuids, entry.gpu->uuid, ',');
+  };
+  return (!facts.machine.is_surveyed && std::ranges::any_of(facts.machine.gpus, is_missing)) ||
+         std::ranges::any_of(facts.pool.entries, is_outside_lease);
+}
+
 bool has_checked_cards(const Facts& facts) {
   return facts.evidence.listing_is_doubted || facts.machine.is_surveyed;
 }
@@ -102,13 +115,15 @@ Evidence learn_from_saved(Arena& arena, const Facts& facts, Leases& leases) {
   Evidence evidence = facts.evidence;
   evidence.lease_is_here = evidence.lease_is_here || inherits_lease_under_other_name(arena, facts, leases);
   if (is_saved_outdated(facts)) evidence.saved_is_outdated = evidence.listing_is_doubted = true;
+  if (const auto& devices = facts.context.graphics_devices)
+    evidence.listing_is_doubted |= graphics_contradict_listing(facts, *devices);
   return evidence;
 }
 
 Evidence learn_from_assignment(const Facts& facts, const Assignment& assignment) {
   Evidence evidence = facts.evidence;
   evidence.launch_needs_identity |= assignment.needs_identity;
-  if (facts.context.may_ask_driver && !has_checked_cards(facts))
+  if (facts.context.may_ask_driver && !facts.context.graphics_devices && !has_checked_cards(facts))
     evidence.listing_is_doubted =
         assignment.lease_result == LeaseResult::unusable_gpu || must_check_cards_first(facts, assignment);
   return evidence;

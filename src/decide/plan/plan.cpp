@@ -229,6 +229,12 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .restores_list = rule.undo == Undo::always || (rule.undo != Undo::never && inherited.list_restored),
       .drops_saved = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
   plan.pool = query_for(plan, from, context, settings, inherited);
+  // Listing graphics devices takes no lease. A worker that is spread within its job's lease takes nothing
+  // from anyone.
+  if (context.graphics_devices && plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
+    plan.action = Action::look;
+    plan.pool.for_lease = false;
+  }
   plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip &&
                     plan.action != Action::watch && !waits &&
                     (plan.action != Action::keep || context.stage == Stage::init || plan.pool.written);

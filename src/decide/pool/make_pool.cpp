@@ -187,6 +187,16 @@ Needs needs_of(const PoolQuery& query, const Context& context, const Evidence& e
   const Vendor& vendor = *context.vendor;
   const string_view list = query.list.text.value_or("");
   const string_view numbers = vendor.numbers_in(query.list);
+  // A graphics driver's own list shows whether a card is skipped, which spares the time of the monitor.
+  if (context.graphics_devices) {
+    return {.gpus = true,
+            .identity = true,
+            .survey = evidence.listing_is_doubted || vendor.names_partitions(list),
+            .driver_order = !numbers.empty(),
+            .numbered_list = numbers,
+            .verifies_numbers = evidence.listing_is_doubted,
+            .pci_order = query.list.pci_order};
+  }
   const bool must_be_certain = query.for_lease || context.reports_identity;
   // A card that the driver skips moves the numbers after it down, and a lease asks only about its pool's
   // cards.

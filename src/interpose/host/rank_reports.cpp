@@ -17,6 +17,13 @@ namespace {
 
 std::atomic<const RunningRank*> running_rank;
 
+// It is kept apart, because the program may still choose among its GPUs before it starts CUDA.
+struct RenderingRank {
+  RunningRank rank;
+  mutable std::atomic<bool> is_noted[kMaxGpus] = {};
+};
+std::atomic<const RenderingRank*> rendering_rank;
+
 // For each device.
 struct ContextState {
   std::atomic<bool> is_open;
@@ -205,6 +212,32 @@ void judge_at_exit() {
   for (int device = 0; !running()->launch.has_launcher && device < static_cast<int>(kMaxGpus); ++device)
     contexts[device].needs_judging = true;
   judge_contexts();
+}
+
+void expect_rendering(Arena& arena, const Binding& binding, const DriverCheck& check) {
+  const SavedAssignment& saved = binding.effects.saved;
+  if (saved.assigned_by == AssignedBy::lease || saved.lease) return;
+  rendering_rank = session::lasting_arena().keep(
+      [&] { return RenderingRank{describe_rank(arena, binding.facts, binding.effects, check)}; });
+}
+
+void note_rendering(const Uuid& gpu) {
+  const RenderingRank* renderer = rendering_rank;
+  const RunningRank* rank = running_rank != nullptr ? running_rank.load()
+                            : renderer != nullptr   ? &renderer->rank
+                                                    : nullptr;
+  if (rank == nullptr) return;
+  const auto device =
+      static_cast<size_t>(std::ranges::find(rank->gpus, gpu, &Gpu::uuid) - rank->gpus.begin());
+  if (device >= std::min(rank->gpus.size(), kMaxGpus)) return;
+  sys::Scratch arena;
+  if (rank == running_rank) {
+    // One that sees only its own GPUs noted them as CUDA started.
+    if (rank->saved.view != View::only && !rank->is_ambient)
+      note_context(arena, *rank, static_cast<int>(device));
+  } else if (!renderer->is_noted[device].exchange(true)) {
+    note_usage(arena, *rank, rank->gpus.subspan(device, 1), rank->spelling(static_cast<int>(device)));
+  }
 }
 
 bool is_first_to_say(const RunningRank& rank, string_view code) {

@@ -44,6 +44,11 @@ void on_open(const RunningRank& rank, int device);
 void on_close(const RunningRank& rank, int device);
 void judge_at_exit();
 
+// Called with the Lock held, when a graphics driver is about to list the assignment.
+void expect_rendering(Arena& arena, const Binding& binding, const DriverCheck& check);
+// The process has opened a display or a device on this GPU.
+void note_rendering(const Uuid& gpu);
+
 // True in just one process of the launch.
 bool is_first_to_say(const RunningRank& rank, string_view code);
 

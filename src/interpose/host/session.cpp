@@ -20,6 +20,7 @@
 #include "interpose/host/python.h"
 #include "interpose/host/rank_reports.h"
 #include "interpose/host/real_dlsym.h"
+#include "interpose/host/rendering.h"
 #include "interpose/host/worker_reports.h"
 #include "known/launchers/table.h"
 #include "known/vendors/table.h"
@@ -35,6 +36,9 @@ namespace gpushim::session {
 namespace {
 
 std::atomic<unsigned> bindings;  // counts the times that cuInit has changed the saved assignment
+// The process that made the last of those, if it did so for graphics. Its forks can still use CUDA, and
+// choose anew.
+std::atomic<int> pid_bound_for_graphics;
 std::atomic<Agreement> agreement{Agreement::unchecked};
 Span<int> presented;  // set before `agreement` turns to filtered
 std::atomic<bool> is_started_by_us;
@@ -113,7 +117,7 @@ class LoadingProcess final : public Process {
 };
 
 // Step 2. Other threads may be changing the environment, or binding the process too.
-class RunningProcess final : public Process {
+class RunningProcess : public Process {
  public:
   // Without a driver, gpushim gets no turn afterwards to compare its GPUs, so it presumes nothing.
   explicit RunningProcess(const Vendor* vendor, HookedDriver* driver = nullptr, bool is_late = false)
@@ -130,7 +134,8 @@ class RunningProcess final : public Process {
     context.is_late = is_late_;
     add_libraries(context, loaded_libraries(arena));
     context.is_ambient &= vendor_ != nullptr;
-    context.has_bound = bindings_seen_ != 0;
+    context.has_bound =
+        bindings_seen_ != 0 && (pid_bound_for_graphics == 0 || pid_bound_for_graphics == context.pid);
     context.reports_identity = driver_ == nullptr;
     if (context.saved.empty()) context.saved = snapshot().saved;
     return context;
@@ -143,7 +148,10 @@ class RunningProcess final : public Process {
 
   bool apply(Arena& arena, const Binding& binding) override {
     if (!gpushim::apply(arena, binding.facts, binding.effects)) return false;
-    if (binding.assignment.is_assigned() && binding.effects.saved_text != snapshot().saved) ++bindings;
+    if (binding.assignment.is_assigned() && binding.effects.saved_text != snapshot().saved) {
+      pid_bound_for_graphics = binding.facts.context.graphics_devices ? sys::pid() : 0;
+      ++bindings;
+    }
     remember(arena, binding);
     inform_children_of_go(arena, binding);
     return true;
@@ -174,6 +182,35 @@ class RunningProcess final : public Process {
   unsigned bindings_seen_ = 0;
   unsigned interruptions_seen_ = 0;
   std::optional<Lock> lock_;
+};
+
+// Step 2 for EGL or Vulkan. A process that has no assignment is neither changed nor told anything.
+class RenderingProcess final : public RunningProcess {
+ public:
+  explicit RenderingProcess(Span<Uuid> devices) : RunningProcess(&default_vendor()), devices_(devices) {}
+
+  // A refusal counts only for a process that was to have particular GPUs.
+  static bool is_concerned(const Binding& binding) {
+    const Plan& plan = binding.facts.plan;
+    return binding.assignment.is_assigned() ||
+           (binding.assignment.outcome == Outcome::refused && (plan.saved || plan.rank));
+  }
+
+  Context observe(Arena& arena) override {
+    Context context = RunningProcess::observe(arena);
+    context.reports_identity = false;
+    context.graphics_devices = devices_;
+    return context;
+  }
+  bool apply(Arena& arena, const Binding& binding) override {
+    return !is_concerned(binding) || RunningProcess::apply(arena, binding);
+  }
+  DriverAnswer start_driver(Arena& arena, const Binding& binding) override {
+    return is_concerned(binding) ? RunningProcess::start_driver(arena, binding) : DriverAnswer();
+  }
+
+ private:
+  Span<Uuid> devices_;
 };
 
 const Binding* bind_host(Arena& arena, Process& host) {
@@ -212,7 +249,9 @@ void settle(Arena& arena, const Binding& binding) {
                                : rank_reports::check_against_leases(arena, binding, check);
   if (error) {
     remember_refusal(arena, Assignment::refusal(error));
+    rendering::follow_running_driver({.is_narrowed = true});
   } else if (binding.assignment.is_assigned()) {
+    rendering::follow_running_driver(graphics_gpus_of(binding, check));
     presented = List<int>(lasting_arena(), check.ordinals);
     if (check.diagnostic && binding.facts.settings.logs(LogLevel::warn)) print_diagnostic(check.diagnostic);
     remember_identity(arena, binding, check.assigned);
@@ -253,6 +292,29 @@ Outcome bind_and_check(HookedDriver& driver, bool is_late) {
   if (outcome == Outcome::refused) agreement = Agreement::wrong;
   settle(arena, *binding);
   return agreement == Agreement::wrong ? Outcome::refused : outcome;
+}
+
+// The caller holds the Lock.
+GraphicsGpus accept_for_graphics(Arena& arena, const Binding& binding) {
+  const Facts& facts = binding.facts;
+  const std::optional<DriverCheck> expected =
+      expect_of_driver(arena, facts, binding.assignment, binding.effects);
+  if (!expected) {
+    List<Uuid> unknown(arena);
+    unknown.resize(binding.assignment.is_assigned() ? binding.assignment.positions.size() : 0);
+    return {true, unknown, unknown, binding.effects.assigned};
+  }
+  const Diagnostic error =
+      expected->agreement == Agreement::exact
+          ? rank_reports::check_against_leases(arena, binding, *expected)
+          : diagnose(arena, msg::kCannotIdentify,
+                     {binding.effects.assigned, "rendering", facts.context.vendor->list_variable});
+  if (error) {
+    remember_refusal(arena, Assignment::refusal(error));
+    return {.is_narrowed = true};
+  }
+  rank_reports::expect_rendering(arena, binding, *expected);
+  return graphics_gpus_of(binding, *expected);
 }
 
 }  // namespace
@@ -327,6 +389,25 @@ Outcome bind_and_start(HookedDriver& driver) {
   }
   driver.start();
   return Outcome::left_alone;
+}
+
+const GraphicsGpus& bind_for_graphics(Span<Uuid> devices) {
+  static constexpr GraphicsGpus kAll;
+  static constexpr GraphicsGpus kNone{.is_narrowed = true};
+  if (const GraphicsGpus* known = rendering::recall()) return *known;
+  const Reentry reentry;
+  if (reentry || is_privileged() || !should_bind_for(default_vendor())) return kAll;
+  const QuietLookups quiet;
+  sys::Scratch arena;
+  RenderingProcess host(devices);
+  NodeReader node(arena);
+  OwnLeases leases(node);
+  const Binding* binding = bind(arena, host, node, leases);
+  if (outcome_of(arena, binding) == Outcome::out_of_memory) return kNone;
+  const Lock lock;
+  return rendering::remember(RenderingProcess::is_concerned(*binding)
+                                 ? accept_for_graphics(arena, *binding)
+                                 : graphics_gpus_of_unbound(arena, binding->facts, leases));
 }
 
 Agreement settle_agreement(HookedDriver& driver) {

@@ -2,6 +2,7 @@
 // vendor's hooks call these, and turn the answers into their driver's own.
 #pragma once
 
+#include "decide/check/graphics_gpus.h"
 #include "interpose/host/snapshot.h"
 
 namespace gpushim::session {
@@ -37,6 +38,8 @@ bool bind_inside_driver();
 // Step 2. Unless it is a failure, driver.start() has been called, and the program gets the driver's own
 // answer.
 Outcome bind_and_start(HookedDriver& driver);
+// Step 2 for a graphics driver that lists these devices. It takes no new lease, and starts no CUDA.
+const GraphicsGpus& bind_for_graphics(Span<Uuid> devices);
 // Step 3: how to show a driver that may have been started without gpushim seeing it. It never starts one.
 Agreement settle_agreement(HookedDriver& driver);
 // Once that has said `filtered`: the driver's numbers of the GPUs to show.
