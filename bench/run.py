@@ -14,6 +14,7 @@ from pathlib import Path
 import detached_jobs
 import long_queue
 import real_stack
+import rendering
 import start_up
 
 
@@ -26,6 +27,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="bench.") as scratch:
         for figure in itertools.chain(
             real_stack.figures(build),
+            rendering.figures(build),
             start_up.figures(build, Path(scratch, "start")),
             long_queue.figures(build, Path(scratch, "queue")),
             detached_jobs.figures(build, Path(scratch, "jobs")),

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Callable, Iterable, Iterator
 
-from .checks import contexts, discovery, free_gpus, kernels, leases, memory, peers, times, unhooked, variable
+from .checks import contexts, discovery, free_gpus, graphics, kernels, leases, memory, peers, times, unhooked, variable
 from .jobs import Answer, stop_on_signals
 from .machine import PROBES, Machine
 from .packing import SOURCE, copy_build, pack, revision
@@ -52,6 +52,7 @@ GROUPS: dict[str, Callable[[Machine], Iterable[Result]]] = {
     **{name: functools.partial(check_route, name=name) for name in kernels.PROGRAMS},
     "getenv": unhooked.inside_getenv,
     "late": unhooked.late_bind,
+    "rendering": graphics.rendering,
     "ipc": peers.ipc,
     "nccl": peers.nccl,
     **{name: functools.partial(check_route, name=name) for name in kernels.FRAMEWORKS},

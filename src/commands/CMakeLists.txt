@@ -21,6 +21,7 @@ add_executable(commands
   doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp
   doctor/elf_file.cpp doctor/job_checks.cpp doctor/library_search.cpp doctor/plugin_checks.cpp doctor/program_checks.cpp
   doctor/setup_checks.cpp doctor/visibility_checks.cpp
+  doctor/asking_child.cpp doctor/graphics_checks.cpp
   explain/explain.cpp explain/explain_node.cpp explain/gpu_row.cpp explain/probe.cpp
   jobs/cancel.cpp jobs/detached.cpp jobs/family.cpp jobs/follow.cpp jobs/foreground.cpp jobs/jobs.cpp
   jobs/job_names.cpp jobs/mps_control.cpp jobs/mps_keeper.cpp jobs/request.cpp jobs/rerun.cpp jobs/stop_request.cpp

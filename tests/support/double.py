@@ -13,6 +13,8 @@ from support.sandbox import first_processes, unshared
 DRIVERS = ("595", "535")
 # On the node, this holds the double, the driver and all that the node's processes share.
 SHARED = Path("/dev/double")
+# EGL lists these as GPUs 0, 2 and 1, so GPU 2 is neither its first device nor at its own number.
+RENDERING_GPUS = "l4:bus=16,l4:bus=48,l4:bus=32"
 
 
 class ProcessOnNode(subprocess.Popen):

@@ -1,14 +1,12 @@
 // gpushim doctor
 #include <fmt/format.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/sys.h"
-#include "commands/common/background.h"
 #include "commands/common/commands.h"
 #include "commands/common/self.h"
+#include "commands/doctor/asking_child.h"
 #include "commands/doctor/examination.h"
 #include "known/vendors/amd.h"
 #include "model/quantities.h"
@@ -22,49 +20,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DriverReport, load_error, library, cuda_versi
 
 namespace {
 
-[[noreturn]] void answer_for_driver(int output) {
-  // A child that hangs in the kernel must not hold the caller's pipes.
-  silence({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
+nlohmann::json answer_for_driver() {
   const Vendor& vendor = *observe_self().vendor;
-  setenv("GPUSHIM_POLICY", "off", 1);    // or a preloaded library would take a lease
-  unsetenv(kAssignmentVariable.data());  // or the policy would give a rank its pool back
+  switch_gpushim_off();
   Nvml nvml(arena());
   if (&vendor != &amd::kVendor) nvml.open(observe_self().root());
-  const std::vector<uint8_t> bytes =
-      nlohmann::json::to_cbor({{"driver", ask_driver(vendor)}, {"nvml", nvml.status()}});
-  _exit(write(output, bytes.data(), bytes.size()) < 0 ? 1 : 0);
+  return {{"driver", ask_driver(vendor)}, {"nvml", nvml.status()}};
 }
 
-// In a child, since a sick driver may hang or crash whoever asks.
 void ask_driver_in_child(int64_t time_limit, Examination& examination) {
-  int ends[2];
-  std::signal(SIGCHLD, SIG_DFL);
-  const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) throw Failure("cannot start a process to ask the driver; raise 'ulimit -u' or 'ulimit -n'");
-  if (child == 0) answer_for_driver(ends[1]);
-  close(ends[1]);
-  const sys::Fd input(ends[0]);
-  const int64_t start = sys::now();
-  std::string bytes;
-  while (sys::wait_readable(input.get(), time_limit - (sys::now() - start)) != 0) {
-    char buffer[4096];
-    const ssize_t length = read(input.get(), buffer, sizeof buffer);
-    if (length > 0) {
-      bytes.append(buffer, length);
-      continue;
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    const auto answer = nlohmann::json::from_cbor(bytes, true, false);
-    if (answer.is_discarded()) {
-      examination.crash_signal = WIFSIGNALED(status) ? WTERMSIG(status) : -1;
-    } else {
-      examination.driver = answer["driver"].get<DriverReport>();
-      examination.nvml_status = answer["nvml"];
-    }
-    return;
-  }
-  kill(child, SIGKILL);
+  const ChildAnswer answer = ask_in_child(time_limit, answer_for_driver);
+  examination.crash_signal = answer.crash_signal;
+  if (!answer.value) return;
+  examination.driver = answer.value->at("driver").get<DriverReport>();
+  examination.nvml_status = answer.value->at("nvml");
 }
 
 std::string describe_program(const ProgramReport& program) {
@@ -104,6 +73,9 @@ std::string summarize(const Examination& e, const std::optional<ProgramReport>& 
   if (e.preview.assignment.is_assigned() && e.visible_gpus() > 0) {
     add("gpushim", fmt::format("would give this process GPU {}", e.preview.effects.assigned));
   }
+  for (const GraphicsReport& report : e.graphics)
+    add(report.api.c_str(), fmt::format("can render on {} of {}", report.found.size(),
+                                        report.found.size() + report.missing.size()));
   if (program && program->preload_works.has_value()) add("Program", describe_program(*program));
   return format_table(rows, "  ");
 }
@@ -119,6 +91,8 @@ Json to_json(const Examination& e, const std::optional<ProgramReport>& program, 
                  {"runtime_version", text_or_null(program->runtime_version)},
                  {"preload_works", program->preload_works ? Json(*program->preload_works) : Json()}};
   }
+  Json graphics = Json::object();
+  for (const GraphicsReport& report : e.graphics) graphics[report.api] = report.found;
   return {{"host", sys::host_name().view()},
           {"rank", number_or_null(e.rank ? e.rank->number : -1)},
           {"simulated", is_simulated()},
@@ -126,6 +100,7 @@ Json to_json(const Examination& e, const std::optional<ProgramReport>& program, 
           {"cuda_version",
            text_or_null(driver.cuda_version > 0 ? describe_cuda_version(driver.cuda_version) : "")},
           {"visible_gpus", e.visible_gpus()},
+          {"graphics", graphics},
           {"program", described},
           {"findings", findings.to_json()}};
 }
@@ -168,6 +143,8 @@ int run_doctor(const DoctorOptions& options, bool json) {
     check_driver(examination, findings);
     check_visibility(examination, findings);
     check_unexplained_failure(examination, findings);
+    examination.graphics = ask_graphics_drivers(examination, *time_limit);
+    check_graphics(examination, findings);
   }
   check_capacity(examination, findings);
   check_job(examination, findings);

@@ -6,6 +6,15 @@
 
 namespace gpushim::cli {
 
+// What EGL or Vulkan makes of the GPUs that this process has. There is none for a driver that is not
+// installed.
+struct GraphicsReport {
+  std::string api;
+  bool has_answered;
+  std::vector<std::string> found = {};
+  std::vector<std::string> missing = {};
+};
+
 struct Examination {
   std::optional<DriverReport> driver;  // nothing if the child that asked hung or died
   int crash_signal = 0;
@@ -15,6 +24,7 @@ struct Examination {
   Machine machine;  // whatever the policy needs of it
   const Monitor* monitor = nullptr;
   std::optional<Rank> rank;
+  std::vector<GraphicsReport> graphics;
 
   const Context& context() const { return preview.facts.context; }
   const Environment& environment() const { return preview.facts.context.environment; }
@@ -32,6 +42,9 @@ void check_capacity(const Examination& examination, Findings& findings);
 void check_job(const Examination& examination, Findings& findings);
 void check_setup(const Examination& examination, Findings& findings);
 void check_site_file(const Examination& examination, Findings& findings);
+
+std::vector<GraphicsReport> ask_graphics_drivers(const Examination& examination, int64_t time_limit);
+void check_graphics(const Examination& examination, Findings& findings);
 
 void check_slurm_plugin(const Examination& examination, Findings& findings);
 
