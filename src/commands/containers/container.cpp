@@ -10,7 +10,7 @@
 #include "commands/common/self.h"
 #include "commands/containers/injection.h"
 #include "commands/containers/job_variables.h"
-#include "decide/check/graphics_gpus.h"
+#include "decide/graphics_gpus.h"
 #include "exec/installation.h"
 #include "known/vendors/amd.h"
 

@@ -1,7 +1,7 @@
 // What the hooks of EGL and Vulkan need of the process's binding.
 #pragma once
 
-#include "decide/check/graphics_gpus.h"
+#include "decide/graphics_gpus.h"
 
 namespace gpushim::rendering {
 

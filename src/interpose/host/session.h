@@ -2,7 +2,7 @@
 // vendor's hooks call these, and turn the answers into their driver's own.
 #pragma once
 
-#include "decide/check/graphics_gpus.h"
+#include "decide/graphics_gpus.h"
 #include "interpose/host/snapshot.h"
 
 namespace gpushim::session {

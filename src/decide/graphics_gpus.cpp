@@ -1,4 +1,4 @@
-#include "decide/check/graphics_gpus.h"
+#include "decide/graphics_gpus.h"
 
 #include "known/schedulers/allocation.h"
 
