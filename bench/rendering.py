@@ -15,7 +15,9 @@ MOST_MILLISECONDS = 5
 
 def figures(build: Path) -> Iterator[Figure]:
     program = build / "bench/bench_render"
-    compiler = 'source "$0/scripts/common.sh" && cc -I"$TEST_TOOLS/graphics/usr/include" "$0/tests/programs/render.c" -o "$1"'
+    compiler = (
+        'source "$0/scripts/common.sh" && cc -I"$TEST_TOOLS/graphics/usr/include" "$0/tests/programs/render.c" -o "$1"'
+    )
     output_of("bash", "-c", compiler, SOURCE, program)
     rank = [*(f"{name}={value}" for name, value in RANK.items()), f"LD_PRELOAD={build / 'lib/libgpushim.so'}"]
     for api, steps in (("EGL", ["egl", "egl=0"]), ("Vulkan", ["vulkan", "vulkan=0"])):

@@ -47,7 +47,9 @@ def egl() -> None:
     call("eglQueryDevicesEXT", MOST, devices, byref(count))
     answer["uuids"] = [uuid_of(device) for device in devices[: count.value]]
     display = c_void_p(call("eglGetDisplay", None, result=c_void_p))
-    if call("eglInitialize", display, None, None) and call("eglQueryDisplayAttribEXT", display, EGL_DEVICE, byref(default)):
+    if call("eglInitialize", display, None, None) and call(
+        "eglQueryDisplayAttribEXT", display, EGL_DEVICE, byref(default)
+    ):
         answer["default"] = uuid_of(default.value)
 
 
@@ -57,7 +59,9 @@ def vulkan() -> None:
     info = struct.pack("IPIPIPIP", VK_INSTANCE, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
     instance, devices, count = c_void_p(), (c_void_p * MOST)(), c_uint32(MOST)
     answer["uuids"] = []
-    if library.vkCreateInstance(info, None, byref(instance)) or library.vkEnumeratePhysicalDevices(instance, byref(count), devices):
+    if library.vkCreateInstance(info, None, byref(instance)) or library.vkEnumeratePhysicalDevices(
+        instance, byref(count), devices
+    ):
         return
     for device in devices[: count.value]:
         ids = ctypes.create_string_buffer(struct.pack("IP", VK_IDS, 0), 64)

@@ -88,6 +88,13 @@ def test_a_list_that_cuda_has_read_stands(node, program):
     assert report["cuda"] == report["on"] == [2]
 
 
+def test_a_program_that_hides_its_gpu_from_cuda_renders_on_it(node, program):
+    steps = ("CUDA_VISIBLE_DEVICES=", "egl", "egl=0", "vulkan", "vulkan=0", "cuda")
+    for front, env in ((ON_GPU_2, {}), (("gpushim", "exec", "--"), mpi_rank(2, 3))):
+        report = render(node, *front, program, *steps, env=env)
+        assert (report["on"], report["cuda"]) == ([2], [])
+
+
 def test_vulkaninfo(node):
     def run(*front):
         text = node.run(*front, "vulkaninfo", "--summary", check=True).stdout
@@ -222,7 +229,15 @@ def test_container_in_a_lease(node, program):
     volumes = [f"--volume={path}:{path}" for path in paths] + ["--pid=host"]
     steps = (program, "egl", "egl=0", "vulkan", "vulkan=0")
     assert render(node, "podman", "run", "--rm", *volumes, "empty", *steps)["on"] == [0]
-    container = ("gpushim", "container", "--run", *(f"--option={option}" for option in volumes), "podman", "empty", "--")
+    container = (
+        "gpushim",
+        "container",
+        "--run",
+        *(f"--option={option}" for option in volumes),
+        "podman",
+        "empty",
+        "--",
+    )
     assert render(node, *ON_GPU_2, *container, *steps)["on"] == [2]
     assert render(node, *container, *steps, env=mpi_rank(2, 3))["on"] == [2]
 
@@ -241,7 +256,10 @@ def test_groups_keep_only_the_jobs_gpus(make_node, scratch):
     assert groups() == ["0123", "0123"]
     assert groups("gpushim", "run", "--gpus", "2", "--devices", "2,3", "--") == ["0123", "23"]
     # This order is not the bus's, and the loader can keep it only if no other driver's devices come first.
-    assert groups("gpushim", "run", "--gpus", "2", "--devices", "0,3", "--", "env", "CUDA_VISIBLE_DEVICES=3,0") == ["", "30"]
+    assert groups("gpushim", "run", "--gpus", "2", "--devices", "0,3", "--", "env", "CUDA_VISIBLE_DEVICES=3,0") == [
+        "",
+        "30",
+    ]
 
 
 def test_doctor(node):

@@ -199,6 +199,18 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
   return needs;
 }
 
+// Listing graphics devices takes no lease, except that a worker is spread within its job's, which takes
+// nothing from anyone. And a program that hides its GPUs from CUDA may still render on them.
+void adapt_to_graphics(Plan& plan, const Situation& s) {
+  if (plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
+    plan.action = Action::look;
+    plan.pool.for_lease = false;
+  } else if (plan.saved && hides_all_gpus(s.inherited.list.text) && s.settings.policy() != Policy::off) {
+    plan.action = Action::look;
+    plan.pool = {.list = list_from(PoolFrom::assignment, s.inherited)};
+  }
+}
+
 }  // namespace
 
 // The deciding rule says what to do and where the pool comes from, and that in turn says which facts of the
@@ -229,12 +241,7 @@ Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, c
       .restores_list = rule.undo == Undo::always || (rule.undo != Undo::never && inherited.list_restored),
       .drops_saved = rule.undo == Undo::always || (rule.undo != Undo::never && is_of_no_use(inherited))};
   plan.pool = query_for(plan, from, context, settings, inherited);
-  // Listing graphics devices takes no lease. A worker that is spread within its job's lease takes nothing
-  // from anyone.
-  if (context.graphics_devices && plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
-    plan.action = Action::look;
-    plan.pool.for_lease = false;
-  }
+  if (context.graphics_devices) adapt_to_graphics(plan, situation);
   plan.makes_pool = plan.action != Action::refuse && plan.action != Action::skip &&
                     plan.action != Action::watch && !waits &&
                     (plan.action != Action::keep || context.stage == Stage::init || plan.pool.written);

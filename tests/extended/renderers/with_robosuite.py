@@ -2,7 +2,7 @@
 
 from robosuite.utils.binding_utils import MjRenderContextOffscreen, MjSim
 
-sim = MjSim.from_xml_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
+sim = MjSim.from_xml_string('<mujoco><worldbody><camera name="eye"/></worldbody></mujoco>')
 MjRenderContextOffscreen(sim, device_id=-1)
-print("frame", sim.render(32, 32).shape[:2])
+print("frame", sim.render(32, 32, camera_name="eye").shape[:2])
 sim.free()
