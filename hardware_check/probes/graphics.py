@@ -38,7 +38,7 @@ def egl() -> None:
     def call(name: str, *arguments: Any, result: Any = c_uint32) -> Any:
         return ctypes.CFUNCTYPE(result)(get(name.encode()))(*arguments)
 
-    def uuid_of(device: int) -> str | None:
+    def uuid_of(device: int | None) -> str | None:
         raw = ctypes.create_string_buffer(16)
         has_one = call("eglQueryDeviceBinaryEXT", c_void_p(device), EGL_DEVICE_UUID, 16, raw, byref(c_int()))
         return spelled(raw.raw) if has_one else None

@@ -53,7 +53,7 @@ def render(node, *command, says=(), **options):
     result = node.run(*command, **options)
     assert result.returncode == 0, result.stderr
     lines = own_lines(result.stderr)
-    assert len(lines) == len(says) and all(words in line for words, line in zip(says, lines)), result.stderr
+    assert len(lines) == len(says) and all(map(str.__contains__, lines, says)), result.stderr
     reports = read_reports(node, result.stdout)
     return reports[0] if len(reports) == 1 else reports
 
@@ -263,7 +263,8 @@ def test_groups_keep_only_the_jobs_gpus(make_node, scratch):
 
 
 def test_doctor(node):
-    assert doctor.report(node)["graphics"] == {"EGL": node.uuids, "Vulkan": node.uuids}
+    report = doctor.report(node)
+    assert report["egl_gpus"] == report["vulkan_gpus"] == node.uuids
     assert "no-graphics-device" not in doctor.codes(node)
     node.rendering()
     in_job = node.run(*ON_GPU_2, "gpushim", "doctor").stdout

@@ -91,8 +91,10 @@ Json to_json(const Examination& e, const std::optional<ProgramReport>& program, 
                  {"runtime_version", text_or_null(program->runtime_version)},
                  {"preload_works", program->preload_works ? Json(*program->preload_works) : Json()}};
   }
-  Json graphics = Json::object();
-  for (const GraphicsReport& report : e.graphics) graphics[report.api] = report.found;
+  const auto gpus_of = [&](const char* api) {
+    const auto report = std::ranges::find(e.graphics, api, &GraphicsReport::api);
+    return report != e.graphics.end() ? Json(report->found) : Json();
+  };
   return {{"host", sys::host_name().view()},
           {"rank", number_or_null(e.rank ? e.rank->number : -1)},
           {"simulated", is_simulated()},
@@ -100,7 +102,8 @@ Json to_json(const Examination& e, const std::optional<ProgramReport>& program, 
           {"cuda_version",
            text_or_null(driver.cuda_version > 0 ? describe_cuda_version(driver.cuda_version) : "")},
           {"visible_gpus", e.visible_gpus()},
-          {"graphics", graphics},
+          {"egl_gpus", gpus_of("EGL")},
+          {"vulkan_gpus", gpus_of("Vulkan")},
           {"program", described},
           {"findings", findings.to_json()}};
 }
