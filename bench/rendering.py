@@ -20,7 +20,9 @@ def figures(build: Path) -> Iterator[Figure]:
     )
     output_of("bash", "-c", compiler, SOURCE, program)
     rank = [*(f"{name}={value}" for name, value in RANK.items()), f"LD_PRELOAD={build / 'lib/libgpushim.so'}"]
-    for api, steps in (("EGL", ["egl", "egl=0"]), ("Vulkan", ["vulkan", "vulkan=0"])):
+    # It sees every GPU, or Vulkan's loader would save more time on the hidden ones than gpushim takes.
+    rank.append("GPUSHIM_VIEW=rank")
+    for api, steps in (("EGL", ["egl", "egl=1"]), ("Vulkan", ["vulkan", "vulkan=1"])):
         ours, plain = numbers_from(build, *timing_command(build, ROUNDS, [*rank, program, *steps], [program, *steps]))
         name = f"What gpushim adds to a rank that opens {api}, over {MOST_MILLISECONDS} ms"
         yield Figure(name, (ours - plain) / 1000, MOST_MILLISECONDS, "ms", 1)

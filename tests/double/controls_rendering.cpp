@@ -13,6 +13,7 @@ void get_capabilities(Parameters& out) {
   memcpy(out.capsTbl, &table, std::min<size_t>(out.capsTblSize, sizeof table));
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): a capability's byte may equal its mask
 constexpr NvU32 kChannelCapabilities = CAPABILITY_BIT(NV0080_CTRL_FIFO_CAPS_SUPPORT_SCHED_EVENT) |
                                        CAPABILITY_BIT(NV0080_CTRL_FIFO_CAPS_SUPPORT_PCI_PB) |
                                        CAPABILITY_BIT(NV0080_CTRL_FIFO_CAPS_SUPPORT_VID_PB) |
@@ -26,6 +27,8 @@ constexpr NvU32 kMemoryCapabilities = CAPABILITY_BIT(NV0080_CTRL_FB_CAPS_SUPPORT
 constexpr NvU32 kAddressCapabilities = CAPABILITY_BIT(NV0080_CTRL_DMA_CAPS_SHADER_ACCESS_SUPPORTED) |
                                        CAPABILITY_BIT(NV0080_CTRL_DMA_CAPS_SPARSE_VIRTUAL_SUPPORTED) |
                                        CAPABILITY_BIT(NV0080_CTRL_DMA_CAPS_MULTIPLE_VA_SPACES_SUPPORTED);
+
+// NOLINTEND(bugprone-branch-clone)
 
 // The values of the next three come from a card's firmware, and are made up. The driver divides by some.
 void get_depth_culling(NV2080_CTRL_GR_GET_ZCULL_INFO_PARAMS& out) {

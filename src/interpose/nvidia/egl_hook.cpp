@@ -78,7 +78,7 @@ Display get_platform_display(unsigned platform, void* native, const Attribute* a
   sys::Scratch arena;
   const std::optional<OwnDevices> devices = is_headless(platform, native) ? own_devices(arena) : std::nullopt;
   if (!devices) return next(platform, native, attributes);
-  const Device named = device_of(platform, native, attributes);
+  Device named = device_of(platform, native, attributes);
   const int index = index_of(devices->all.handles, named);
   if (named != nullptr && index < 0) return next(platform, native, attributes);
   if (devices->own.empty()) return nullptr;
