@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(gpushim VERSION 0.3.0 DESCRIPTION "Gives each process its own GPU" LANGUAGES C CXX ASM)
+project(gpushim VERSION 0.4.0 DESCRIPTION "Gives each process its own GPU" LANGUAGES C CXX ASM)
 
 option(GPUSHIM_TESTS "Build the tests and benchmarks" OFF)
 option(GPUSHIM_FUZZ "With the tests, build the fuzzers, which need Clang" OFF)

@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 from support.doctor import finding
 from support.guest import assert_lookups_unchanged
-from support.installed import assert_main_job_runs, assert_python_modules_work, pip_install
+from support.installed import (
+    assert_main_job_runs,
+    assert_python_modules_work,
+    assert_readmes_jobs_run_on_real_driver,
+    pip_install,
+)
 from support.node import mpi_rank
 from support.paths import SOURCE, build, compile_program, cuda_include, need, tool
 
@@ -87,9 +92,10 @@ def test_wheels_tag_is_true(release, architecture):
     assert f'consistent with the following platform tag: "manylinux_2_17_{architecture}"' in " ".join(report.split())
 
 
-def test_wheel_as_built(node, release):
+def test_wheel_as_built(node, make_double, release):
     (wheel,) = release.glob("gpushim-*-py3-none-manylinux2014_x86_64.whl")
     prefix = pip_install(node, wheel)
+    assert_readmes_jobs_run_on_real_driver(make_double, prefix)
     assert_main_job_runs(node, prefix)
     assert_python_modules_work(node, prefix / "bin/python")
 

@@ -4,7 +4,13 @@ import re
 import subprocess
 
 import pytest
-from support.installed import assert_main_job_runs, assert_python_modules_work, outside_checkout, pip_install
+from support.installed import (
+    assert_main_job_runs,
+    assert_python_modules_work,
+    assert_readmes_jobs_run_on_real_driver,
+    outside_checkout,
+    pip_install,
+)
 from support.paths import PROGRAMS, PYTHON, SOURCE, build, need, need_root, tool
 
 
@@ -139,7 +145,8 @@ def test_rpm(node):
     )
 
 
-def test_pip_from_a_git_url(node):
+def test_pip_from_a_git_url(node, make_double):
     prefix = pip_install(node, f"git+{SOURCE.as_uri()}")
+    assert_readmes_jobs_run_on_real_driver(make_double, prefix)
     assert_main_job_runs(node, prefix)
     assert_python_modules_work(node, prefix / "bin/python")

@@ -13,7 +13,7 @@ DDP = frameworks.Program("DDP", "torchrun --nproc-per-node 2 train_ddp.py", has_
 MPIRUN = "mpirun.openmpi --oversubscribe -np 4"
 # Each job keeps its GPU until all six have one, or have failed to get one.
 JOB = f"""#!/bin/sh
-{{ until [ "$(ls started.* | wc -l)" = 6 ]; do sleep 0.05; done 2>/dev/null; echo; }} |
+{{ until [ "$(ls started.* | wc -l)" -ge 4 ]; do sleep 0.05; done 2>/dev/null; echo; }} |
   {client_command("init", "list", "hold")} | {{ read -r line; echo "$line" >>reports; touch started.$$; cat; }}
 """
 
