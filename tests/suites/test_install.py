@@ -98,7 +98,7 @@ printf '# libgpushim.so\nlibm.so.6 /usr/lib/libgpushim.so.0\n' >/etc/ld.so.prelo
 gpushim library >>/etc/ld.so.preload.new
 mv /etc/ld.so.preload.new /etc/ld.so.preload
 {install} >&2
-gpushim simulate -- mpirun.openmpi --oversubscribe -np 4 gpushim probe --json
+GPUSHIM_UNRANKED=lease gpushim simulate -- mpirun.openmpi --oversubscribe -np 4 gpushim probe --json
 {remove} >&2
 cat /etc/ld.so.preload >left 2>noise
 """
