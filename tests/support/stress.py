@@ -15,6 +15,8 @@ from support.paths import SYSTEM_PATH
 
 SLOT_BYTES = 40  # of struct Slot in stress_witness.h
 MOST_ROUNDS_OF_OTHERS = 10  # how often every other contender may be replaced while one waits
+FEW_CONTENDERS = 4
+FEWEST_RANKS = 5
 USERS = (60001, 60002, 60003)
 SHARES = {"1": 60, "1/2": 30, "1/3": 20, "0.2": 12}
 SCRIPTS = tuple(f"script-that-{ending}" for ending in ("waits", "leaves", "releases", "becomes-a-job"))
@@ -47,7 +49,8 @@ class Stress:
         share = "1" if role == "reserver" else self.random.choice(list(SHARES))
         env = {"LD_PRELOAD": library, "PATH": f"{library.parents[1]}/bin:{SYSTEM_PATH}", "GPUSHIM_LOG": "error"}
         if role == "rank":
-            env |= mpi_rank(self.random.randrange(8), 8)
+            size = self.random.choice((1, 2, 4, 8))
+            env |= mpi_rank(self.random.randrange(size), size)
         else:
             env |= {"GPUSHIM_POLICY": "lock", "GPUSHIM_WAIT": "forever" if self.wait else 0}
             env |= {"GPUSHIM_SHARE": share, "GPUSHIM_GPUS": self.random.choice((1, 1, 1, 1, 2, 3))}
@@ -116,6 +119,17 @@ class Stress:
             if process.poll() is None and self.turn - process.turn > MOST_ROUNDS_OF_OTHERS * contenders:
                 self.counts["starved"] += 1
 
+    def crowd(self, contenders):
+        """How many should run now. A launch is refused while other users lease the GPUs, so ranks need lulls."""
+        is_lull = "rank" in self.roles and self.turn // (2 * contenders) % 2 == 1
+        return FEW_CONTENDERS if is_lull else contenders
+
+    def goes_on(self, acquisitions):
+        """Ranks win by luck, so a run lasts until some have, or until it is plain that none will."""
+        lacks_ranks = "rank" in self.roles and self.counts["ranked"] < FEWEST_RANKS
+        return self.counts["acquired"] < acquisitions * (10 if lacks_ranks else 1)
+
+
     def run(self, contenders, acquisitions):
         """Stops early at a double booking. Fails if nobody gets anywhere for a minute."""
         directory = os.open(self.node.leases, os.O_RDONLY)
@@ -123,8 +137,8 @@ class Stress:
             fcntl.flock(directory, fcntl.LOCK_EX)
         last_progress = next_look = time.monotonic()
         try:
-            while self.running or self.counts["acquired"] < acquisitions:
-                for slot in range(contenders if self.counts["acquired"] < acquisitions else 0):
+            while self.running or self.goes_on(acquisitions):
+                for slot in range(self.crowd(contenders) if self.goes_on(acquisitions) else 0):
                     if slot not in self.running:
                         self.start(slot)
                         if self.random.random() < 0.1:
