@@ -7,7 +7,7 @@ namespace {
 
 // A saved assignment is its version, with its vendor's tag, and then its fields, each ended by a colon, with
 // numbers in hex. The warnings follow, as free text with tabs between.
-constexpr string_view kVersion = "2";
+constexpr string_view kVersion = "3";
 
 // A saved assignment with its fields that are not plain values taken apart.
 struct Flat {

@@ -28,7 +28,7 @@ set(uuid 8932f937-d72c-4106-c12f-20bd9faed9f6)
 add_fuzzer(settings "0-3,6" "GPU-8932" "1/3" "20%" "1.5 GiB" "1h30m" "'closest'" "/dev/shm")
 add_fuzzer(site_file "# A site\nview = 'rank' # why\r\nexport GPUSHIM_MAP=3,2\nlock\nexempt: a,b*")
 add_fuzzer(visible_list "2, 1,0-3" "GPU-${uuid},MIG-GPU-${uuid}/7/0")
-add_fuzzer(saved "2:1:1:1::::1:openmpi:OMPI_COMM_WORLD_LOCAL_RANK:1:2:openmpi=1/2:1:::::8cf3707b570dbec:::59caa6f0f971bb26::::::::4:4:::4::")
+add_fuzzer(saved "3:1:1:1::::1:openmpi:OMPI_COMM_WORLD_LOCAL_RANK:1:2:openmpi=1/2:1:::::8cf3707b570dbec:::59caa6f0f971bb26::::::::4:4:::4::0,1::")
 add_fuzzer(process "LOCAL_RANK=1\nLOCAL_WORLD_SIZE=2\nGPUSHIM_MAP=1,0\n\npython\n-m\npytest\n-n2"
   "SLURM_LOCALID=1\nSLURM_STEP_ID=0\nSLURM_STEP_TASKS_PER_NODE=2(x3),1\nSLURM_GPU_BIND=verbose,single:1\n\nmpirun\n-n\n2")
 add_fuzzer(cpu_sets "0-7,32-39" "0x00ff")

@@ -124,6 +124,6 @@ def test_values_stay_text(node):
     assert "\\x1b[2J\\x0a%s%n" in line and line.endswith("such as 3,2,1,0")
 
 
-@pytest.mark.parametrize("record", ["junk", "1:", "2:0:1", "1:" + ":" * 40, "1:0:ffffffffffffffff" + ":" * 30])
+@pytest.mark.parametrize("record", ["junk", "3:", "3:0:1", "2:" + ":" * 40, "3:0:ffffffffffffffff" + ":" * 30])
 def test_unreadable_record_is_ignored(node, record):
     assert node.client(env={**mpi_rank(1, 2), "GPUSHIM_ASSIGNMENT": record}).gpus == [1]
