@@ -25,8 +25,7 @@ string_view nearest_job_file(Arena& arena) {
 
 void publish_job_variables(Arena& arena, const Facts& facts, const Effects& effects) {
   const bool is_limited = !effects.saved.memory_limits.empty();
-  // A job with no limit leaves an empty file, if it must hide that of a job from which it descends.
-  if (!is_limited && nearest_job_file(arena).empty()) return;
+  // A job with no limit leaves an empty file, which hides that of any job from which it descends.
   const sys::Fd file = sys::make_file_in_memory(kJobFileName);
   const string_view variables =
       arena.concat(kAssignmentVariable, '=', effects.saved_text, '\0', spec_of(Setting::lock_dir).variable,
