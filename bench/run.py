@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Measures gpushim's costs, and prints the table of docs/performance.md.
+"""Measures gpushim's costs, and prints the table of costs in docs/testing.md.
 
 Usage: bench/run.py [BUILD], for a build with GPUSHIM_TESTS=ON. Exits with 1 if a target is missed.
 """

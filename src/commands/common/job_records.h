@@ -1,4 +1,4 @@
-// The records of a user's detached jobs, in the format that docs/jobs.md describes.
+// The records of a user's detached jobs, in the format that docs/formats.md describes.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// The on-disk format of leases, version 1, as docs/lease-format.md describes it.
+// The on-disk format of leases, version 1, as docs/formats.md describes it.
 #pragma once
 
 #include "base/gpu.h"
