@@ -41,6 +41,7 @@ void* loader::symbol(void* library, const char* name) { return dlsym(library, na
 void loader::release_zero_pages() {
   constexpr size_t kLeastSaving = 1 << 20;
   const auto visit = [](dl_phdr_info* library, size_t, void*) {
+    if (library->dlpi_name[0] == '\0') return 0;  // the program itself
     for (const ElfW(Phdr) & segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
       const uintptr_t start = library->dlpi_addr + segment.p_vaddr;
       if (segment.p_type == PT_LOAD && segment.p_memsz - segment.p_filesz > kLeastSaving && has_one_thread())
