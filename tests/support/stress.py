@@ -129,7 +129,6 @@ class Stress:
         lacks_ranks = "rank" in self.roles and self.counts["ranked"] < FEWEST_RANKS
         return self.counts["acquired"] < acquisitions * (10 if lacks_ranks else 1)
 
-
     def run(self, contenders, acquisitions):
         """Stops early at a double booking. Fails if nobody gets anywhere for a minute."""
         directory = os.open(self.node.leases, os.O_RDONLY)
