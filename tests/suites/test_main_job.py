@@ -10,7 +10,7 @@ import os
 import shlex
 
 import pytest
-from support.node import NO_DEVICE, json_lines, mpi_rank, own_lines, read_line
+from support.node import NO_DEVICE, json_lines, mpi_rank, own_lines, read_line, wait_until
 from support.paths import build, compile_program, need, tool
 from support.podman import import_image, private_store
 from support.sim import RUNTIMES, gpus_used, install_sim, next_gpus_used
@@ -191,7 +191,7 @@ def test_ranks_that_choose_other_devices_are_recorded_where_they_run(double):
         ranks = double.start("gpushim", "exec", "--view", "rank", *MPIRUN[:-1], 2, "sh", "-c", task)
         assert sorted(double.next_gpus(ranks) for _ in range(2)) == [[2], [3]]
         assert "GPU 3, which is already held" in read_line(ranks.stderr)
-        assert double.held() == [2, 3]
+        wait_until(lambda: double.held() == [2, 3])  # each rank judges its stray context by its own timer
         assert double.hold("--gpus", 2).gpus == [0, 1]
 
 
@@ -200,4 +200,5 @@ def test_ranks_that_choose_other_devices_are_recorded_where_they_run(double):
 def test_job_inherits_no_descriptor_of_nvmls(make_double, driver, flags):
     node = make_double(driver=driver)
     control = set(node.run("ls", "/proc/self/fd").stdout.split())
-    assert set(node.gpushim("run", *flags, "ls", "/proc/self/fd").stdout.split()) - control == {"896", "897"}
+    job_and_lease = {"894", "896", "897"}
+    assert set(node.gpushim("run", *flags, "ls", "/proc/self/fd").stdout.split()) - control == job_and_lease
