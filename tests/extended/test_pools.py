@@ -32,8 +32,8 @@ def test_a_pool_uses_both_gpus_of_its_lease(double, program):
 def test_gunicorn_survives_a_reload(make_double):
     node, program = make_double("a100,a100"), "gunicorn --workers 4 app"
     assert run_workers(node, program).gpus == [0] * 8
-    refused = run_workers(node, f"gpushim exec -- {program}")
-    assert None in refused.gpus and any("--unranked spread" in line for line in refused.lines)
+    plain = run_workers(node, f"gpushim exec -- {program}")
+    assert (set(plain.gpus), len(plain.gpus)) == ({0, 1}, 8)
     spread = run_workers(node, manuals(program))
     assert sorted(report["gpu"] for report in spread.reports[:4]) == [0, 0, 1, 1]
     assert (set(spread.gpus), len(spread.gpus), spread.lines) == ({0, 1}, 8, [])
