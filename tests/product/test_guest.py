@@ -105,6 +105,12 @@ def test_exports():
     assert symbols("--defined-only") == hooks | {f"gpushim_{name}" for name in api}
 
 
+def test_no_variable_is_initialised_at_run_time():
+    """The constructors of the program's libraries run first, and what they did through a hook would be wiped out."""
+    listing = subprocess.check_output([need("nm"), build.library], text=True)
+    assert "_ZN7gpushim" in listing and "_GLOBAL__sub_I" not in listing
+
+
 def test_needs_only_glibc():
     dynamic = subprocess.check_output([need("readelf"), "-d", build.library], text=True)
     assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libc.so.6", "libdl.so.2"}

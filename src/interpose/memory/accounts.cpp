@@ -10,13 +10,13 @@ using memory_limit::kContextAllowance;
 
 struct OpenContext {
   std::atomic<uint64_t> handle;  // 0 for a free row
-  int device;
-  bool is_primary;
+  int device = 0;
+  bool is_primary = false;
 };
 
 // It guards changes to the three below. The contexts are read without it.
 std::atomic<bool> accounts_lock;
-OpenContext contexts[2 * kMaxGpus];
+constinit OpenContext contexts[2 * kMaxGpus];
 constinit Charges charges;
 uint64_t blocks_made = 0;  // a block has a number of its own, because its handle may be given out again
 
