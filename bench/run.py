@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Measures gpushim's costs, and prints the table of costs in docs/testing.md.
+"""Measures gpushim's costs, which docs/testing.md lists, and prints each beside its target.
 
 Usage: bench/run.py [BUILD], for a build with GPUSHIM_TESTS=ON. Exits with 1 if a target is missed.
 """
