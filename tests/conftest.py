@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("support")
 from support import paths  # noqa: E402
 from support.amd import AmdNode  # noqa: E402
 from support.double import DoubleNode  # noqa: E402
-from support.node import Node  # noqa: E402
+from support.node import Node, wait_until  # noqa: E402, wait_until
 
 
 def pytest_addoption(parser):
@@ -37,7 +37,13 @@ def scratch():
     path = Path(tempfile.mkdtemp(prefix="gpushim-test."))
     path.chmod(0o755)
     yield path
-    shutil.rmtree(path)
+
+    # A keeper that has not ended yet takes this for a cleaner's work, and may put its file back.
+    def try_to_remove():
+        shutil.rmtree(path, ignore_errors=True)
+        return not path.exists()
+
+    wait_until(try_to_remove)
 
 
 @pytest.fixture

@@ -42,8 +42,9 @@ def waits(node, **options):
 
 def set_work(node, mib, load):
     """Changes the one process that --busy has put on the node."""
-    machine = node.root / "machine"
-    machine.write_text(re.sub(r"(?m)^(process \S+ \d+) \d+ \d+$", rf"\1 {mib} {load}", machine.read_text()))
+    machine, changed = node.root / "machine", node.root / "changed"
+    changed.write_text(re.sub(r"(?m)^(process \S+ \d+) \d+ \d+$", rf"\1 {mib} {load}", machine.read_text()))
+    changed.replace(machine)  # at once, or a waiter might read an empty node
 
 
 def test_it_waits_for_work_that_computes_or_has_over_a_tenth_of_the_memory(make_node):
