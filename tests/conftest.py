@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("support")
 from support import paths  # noqa: E402
 from support.amd import AmdNode  # noqa: E402
 from support.double import DoubleNode  # noqa: E402
-from support.node import Node, wait_until  # noqa: E402, wait_until
+from support.node import Node, wait_until  # noqa: E402
 
 
 def pytest_addoption(parser):

@@ -17,7 +17,8 @@ HERE = Path.cwd()
 
 def look(modules):
     for module in modules:
-        # This PyTorch finds no GPU, which ends vLLM's import after its check. That raises a ValueError.
+        # This PyTorch finds no GPU, so importing vLLM ends in a RuntimeError. vLLM's check of the lists comes
+        # first, and the ValueError of a failed check is not suppressed.
         with contextlib.suppress(RuntimeError):
             importlib.import_module(module)
     given = [int(gpu) for gpu in ray.get_gpu_ids()]
