@@ -29,6 +29,8 @@ string_view trim(string_view text) {
 
 string_view base_name(string_view path) { return skip(path, path.rfind('/') + 1); }
 
+string_view directory_name(string_view path) { return head(path, path.rfind('/')); }
+
 bool equals_ignoring_case(string_view a, string_view b) {
   if (a.size() != b.size()) return false;
   for (size_t i = 0; i < a.size(); ++i) {

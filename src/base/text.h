@@ -35,6 +35,7 @@ string_view take_until(string_view& text, char separator);
 string_view take_digits(string_view& text);
 string_view trim(string_view text);
 string_view base_name(string_view path);
+string_view directory_name(string_view path);  // for a path that has a slash
 bool equals_ignoring_case(string_view a, string_view b);
 // The order of names that differ in a number, such as mlx5_2 and mlx5_10, or bus ids: shorter ones come
 // first.

@@ -24,13 +24,14 @@ string_view nearest_job_file(Arena& arena) {
 }  // namespace
 
 void publish_job_variables(Arena& arena, const Facts& facts, const Effects& effects) {
-  const bool is_limited = !effects.saved.memory_limits.empty();
   // A job with no limit leaves an empty file, which hides that of any job from which it descends.
   const sys::Fd file = sys::make_file_in_memory(kJobFileName);
-  const string_view variables =
-      arena.concat(kAssignmentVariable, '=', effects.saved_text, '\0', spec_of(Setting::lock_dir).variable,
-                   '=', facts.settings.lock_dir());
-  if (is_limited && sys::write(file.get(), variables) < 0) return;
+  if (!effects.saved.memory_limits.empty()) {
+    const string_view variables =
+        arena.concat(kAssignmentVariable, '=', effects.saved_text, '\0', spec_of(Setting::lock_dir).variable,
+                     '=', facts.settings.lock_dir());
+    if (sys::write(file.get(), variables) < 0) return;
+  }
   if (!path_of_job_file(arena, sys::pid()).empty()) sys::call(SYS_close, kJobDescriptor);
   sys::Fd copy(sys::call(SYS_fcntl, file.get(), F_DUPFD, kJobDescriptor));
   if (copy.get() == kJobDescriptor) copy.release();
@@ -44,7 +45,7 @@ Environment with_job_variables(Arena& arena, const Environment& environment) {
   for (string_view rest = sys::read_file(arena, path.data(), 64 << 10); !rest.empty();) {
     const string_view entry = take_until(rest, '\0');
     const string_view name = head(entry, entry.find('='));
-    // With a lease directory of its own, it is in another world.
+    // A process that names another lease directory is no part of this job.
     if (environment.has(name) && environment[name] != skip(entry, name.size() + 1)) return environment;
     if (!environment.has(name)) entries.push(arena.concat(entry).data());
   }

@@ -61,7 +61,7 @@ string_view gpus_of_daemon(Arena& arena, const Binding& binding) {
 string_view path_of_commands(Arena& arena) {
   const sys::Fd library = sys::open(loader::own_library(arena).data(), O_PATH);
   const string_view path = sys::read_link(arena, arena.concat("/proc/self/fd/", library.get()).data());
-  return arena.concat(head(path, path.rfind('/')), "/gpushim/commands");
+  return arena.concat(directory_name(path), "/gpushim/commands");
 }
 
 }  // namespace

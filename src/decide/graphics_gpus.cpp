@@ -42,7 +42,8 @@ GraphicsGpus graphics_gpus_of_unbound(Arena& arena, const Facts& facts, Leases& 
       return {};
     if (!holds.positions.empty()) entries = pool.at(arena, holds.positions);
   }
-  const Span<Uuid> uuids = read_uuids(arena, write_uuids(arena, entries));
+  List<Uuid> uuids(arena);
+  for (const PoolEntry& entry : entries) uuids.push(entry.gpu->uuid);
   return {true, uuids, uuids, spell(arena, entries)};
 }
 

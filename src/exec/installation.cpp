@@ -9,8 +9,7 @@ namespace {
 
 // Follows `relative` from `directory`, which has no symbolic link in it.
 Path follow(string_view directory, string_view relative, string_view name) {
-  for (; has_prefix(relative, "../"); relative = skip(relative, 3))
-    directory = head(directory, directory.rfind('/'));
+  for (; has_prefix(relative, "../"); relative = skip(relative, 3)) directory = directory_name(directory);
   Path path(directory);
   if (!relative.empty()) path << '/' << relative;
   return path << '/' << name;
@@ -25,7 +24,7 @@ struct OwnLocation {
   OwnLocation() {
     const long length = sys::call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer, sizeof buffer);
     const string_view path(buffer, length > 0 ? length : 0);
-    directory = head(path, path.rfind('/'));
+    directory = directory_name(path);
     in_library_directory = has_suffix(path, kCommandsProgram);
     if (in_library_directory) directory = head(path, path.size() - kCommandsProgram.size() - 1);
   }

@@ -43,8 +43,7 @@ Diagnostic add_library(Arena& arena, List<Change>& changes, string_view name) {
     return diagnose(arena, kColonInPath, {library});
   if (!has_space) return insert_entry(arena, changes, "LD_PRELOAD", offset, library);
   // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
-  if (const Diagnostic error =
-          insert_entry(arena, changes, "LD_LIBRARY_PATH", 0, head(library, library.view().rfind('/'))))
+  if (const Diagnostic error = insert_entry(arena, changes, "LD_LIBRARY_PATH", 0, directory_name(library)))
     return error;
   return insert_entry(arena, changes, "LD_PRELOAD", offset, name);
 }

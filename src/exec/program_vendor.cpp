@@ -11,19 +11,11 @@
 namespace gpushim::cli {
 namespace {
 
-// The system's, because a file that is only an argument must not choose what runs.
-#if defined(__x86_64__)
-constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
-#else
-constexpr const char* kLoader = "/lib/ld-linux-aarch64.so.1";
-#endif
 // A command line may name thousands of files, and its programs come early.
 constexpr size_t kMostPrograms = 8;
 
-string_view parent_of(string_view path) { return head(path, path.rfind('/')); }
-
 void add_packages(Arena& arena, string_view python, List<string_view>& names) {
-  const sys::Fd libraries = sys::open(arena.concat(parent_of(python), "/../lib").data(), O_DIRECTORY);
+  const sys::Fd libraries = sys::open(arena.concat(directory_name(python), "/../lib").data(), O_DIRECTORY);
   sys::Listing releases(arena, libraries.get());
   while (const char* release = releases.next()) {
     if (!has_prefix(release, "python3")) continue;
@@ -42,7 +34,8 @@ void add_dependencies(Arena& arena, const Context& context, Path program, List<s
     program = find_program(base_name(script.interpreter) == "env" ? script.argument : script.interpreter);
   if (has_prefix(base_name(program), "python")) return add_packages(arena, program, names);
   if (!has_prefix(start, ELFMAG) || !inspect_target(program).preloadable) return;
-  const char* const arguments[] = {kLoader, "--list", program.c_str(), nullptr};
+  // Not the loader that the file names, because a file that is only an argument must not choose what runs.
+  const char* const arguments[] = {kDynamicLoader, "--list", program.c_str(), nullptr};
   const Change tolerates_missing{"LD_TRACE_LOADED_OBJECTS", "1"};
   for (string_view lines = run_helper(arena, arguments, context.environment, {&tolerates_missing, 1});
        !lines.empty();) {

@@ -44,8 +44,8 @@ char own_path[PATH_MAX];  // with symbolic links resolved
 Components components;
 
 Libraries find_libraries(Arena& arena) {
-  const string_view directory = head(own_path, string_view(own_path).rfind('/'));
-  const string_view gpushim = arena.concat(head(directory, directory.rfind('/')), '/', cli::kLibraryName);
+  const string_view directory = directory_name(own_path);
+  const string_view gpushim = arena.concat(directory_name(directory), '/', cli::kLibraryName);
   const string_view asan_defaults = arena.concat(directory, '/', GPUSHIM_ASAN_DEFAULTS_NAME);
   return {gpushim, asan_defaults,
           access(gpushim.data(), R_OK) == 0 && access(asan_defaults.data(), R_OK) == 0};

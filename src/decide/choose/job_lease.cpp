@@ -35,7 +35,7 @@ Result<LeaseRequest> request_of_settings(Arena& arena, const Facts& facts) {
       .prefers_fastest = facts.pool.needs_pci_order && !settings.set_by_user(Setting::devices),
       .wait = settings.get<int64_t>(Setting::wait),
       .announces_wait = settings.logs(LogLevel::warn)};
-  if (facts.plan.spreads && facts.plan.divides_lease()) return request;
+  if (facts.plan.spreads_within_lease()) return request;
   request.min_free = settings.get<uint64_t>(Setting::min_free);
   const bool is_gpu_lock = facts.context.purpose == Purpose::hold_one_gpu;
   // Its callers expect -1 at once.

@@ -29,7 +29,7 @@ Span<MemoryLimit> memory_limits_of(Arena& arena, const Facts& facts, const Assig
   const bool is_inside = plan.saved && (plan.action != Action::lease || plan.divides_lease());
   List<MemoryLimit> limits(arena, is_inside ? plan.saved->memory_limits : Span<MemoryLimit>());
   if (asked == 0) return limits;
-  if (plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
+  if (plan.action == Action::lease && !plan.spreads_within_lease()) {
     limits.push({assignment.id, asked});
   } else if (asked < least_of(limits) && facts.settings.set_by_user(Setting::memory)) {
     limits.push({facts.context.fresh_id, asked});

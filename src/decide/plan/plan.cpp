@@ -202,7 +202,7 @@ Needs needs_for(const Plan& plan, const Context& context, const Evidence& eviden
 // Listing graphics devices takes no lease, except that a worker is spread within its job's, which takes
 // nothing from anyone. And a program that hides its GPUs from CUDA may still render on them.
 void adapt_to_graphics(Plan& plan, const Situation& s) {
-  if (plan.action == Action::lease && !(plan.spreads && plan.divides_lease())) {
+  if (plan.action == Action::lease && !plan.spreads_within_lease()) {
     plan.action = Action::look;
     plan.pool.for_lease = false;
   } else if (plan.saved && hides_all_gpus(s.inherited.list.text) && s.settings.policy() != Policy::off) {

@@ -35,6 +35,8 @@ struct Plan {
 
   // Whether it leases some of the GPUs that its job has leased already.
   bool divides_lease() const { return action == Action::lease && parent_assigned_by == AssignedBy::lease; }
+  // Whether it is a worker that only gets one of those GPUs to use, and is no job of its own.
+  bool spreads_within_lease() const { return spreads && divides_lease(); }
 };
 
 Plan make_plan(Arena& arena, const Context& context, const Evidence& evidence, const Settings& settings);

@@ -6,15 +6,6 @@
 #include "node/system/helper.h"
 
 namespace gpushim {
-namespace {
-
-#if defined(__x86_64__)
-constexpr const char* kDynamicLoader = "/lib64/ld-linux-x86-64.so.2";
-#else
-constexpr const char* kDynamicLoader = "/lib/ld-linux-aarch64.so.1";
-#endif
-
-}  // namespace
 
 bool Driver::resolve(void* library) {
   if (library == nullptr) return false;
