@@ -160,7 +160,7 @@ def test_slurm_and_its_plugin(node):
     job = ("-N1", "-n4", "--gres=gpu:4", "./sim")
     assert node.used(node.run("srun", *job)) == [2] * 4
     for result in (node.run("srun", "--gpushim", *job), node.gpushim("exec", "--", "srun", *job)):
-        assert (node.used(result), result.stderr) == (RUNTIMES_ORDER, "")
+        assert (node.used(result), own_lines(result.stderr)) == (RUNTIMES_ORDER, [])
     lines = node.run("srun", "--gpushim", "-N1", "-n2", "--gres=gpu:2", "env").stdout.splitlines()
     assert sorted(line for line in lines if "_VISIBLE_" in line) == [f"{HIP}=0", f"{HIP}=1"]
     part = node.run("srun", "--gpushim", "-N1", "-n2", "--gres=gpu:2", "./sim")

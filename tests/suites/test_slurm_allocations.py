@@ -6,7 +6,7 @@ import pytest
 from support.node import json_lines, own_lines
 from support.sandbox import running_cluster
 
-SRUN = "srun -Q -N1 -w n1"
+SRUN = "srun -N1 -w n1"
 PAIRS = ["n1:0 n1:1", "n1:2 n1:3"]
 SINGLES = ["n1:0", "n1:1", "n1:2", "n1:3"]
 
@@ -58,7 +58,7 @@ def test_steps_gpus_are_divided_among_its_tasks(slurm, tasks, expected):
 
 def test_one_task_on_each_node(slurm):
     for preload in (False, True):
-        result = slurm.run("srun -Q -l -N2 -n2 --gpus-per-task=4 ./sim", preload=preload)
+        result = slurm.run("srun -l -N2 -n2 --gpus-per-task=4 ./sim", preload=preload)
         assert by_task(slurm, result) == [" ".join(f"{node}:{gpu}" for gpu in range(4)) for node in ("n1", "n2")]
 
 

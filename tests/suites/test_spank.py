@@ -220,7 +220,7 @@ def test_missing_library_fails_only_the_job_that_asked(slurm, scratch):
     configure(slurm, "on map=block", tree=scratch)
     assert lines(slurm.run(f"srun {TWO_TASKS} {SHOW_LIST}")) == IN_ORDER
     (scratch / "lib/libgpushim.so.0").unlink()
-    result = slurm.run(f"srun -Q {TWO_TASKS} {SHOW_LIST}")
+    result = slurm.run(f"srun {TWO_TASKS} {SHOW_LIST}")
     assert lines(result) == UNBOUND and result.stderr.count("\n") == 1 and "libgpushim.so.0" in result.stderr
     slurm.plugstack.write_text(f"optional {plugin(scratch)}\n")
     asked = slurm.run(f"srun {TWO_TASKS} --gpushim {SHOW_LIST}")
@@ -259,7 +259,7 @@ def test_users_own_preload_stays(slurm):
 def test_static_program(either):
     show = f"{build.program('show_environment_static')} CUDA_VISIBLE_DEVICES"
     assert lines(either.run(f"srun {TWO_TASKS} {show}", preload=True)) == ["0,1", "0,1"]
-    by_path = f"PATH=$PATH:{build.program('')} srun -Q {TWO_TASKS} -l --gpushim=map=1,0 {show.split('/')[-1]}"
+    by_path = f"PATH=$PATH:{build.program('')} srun {TWO_TASKS} -l --gpushim=map=1,0 {show.split('/')[-1]}"
     result = either.run(f"{by_path} | tr -d ' '", env={"SLURM_TASK_PROLOG": None})
     assert (lines(result), result.stderr) == (REVERSED, "")
 
@@ -285,7 +285,7 @@ def test_static_program_that_stays_unbound_is_named(slurm):
     assert (refused.returncode, refused.stdout) == (125, "") and "position 5" in refused.stderr
     configure(slurm, "on")
     for options in ("-n1 --gres=gpu:2", "-w n1 -n4"):
-        unasked = slurm.run(f"srun -Q {options} {show}")
+        unasked = slurm.run(f"srun {options} {show}")
         assert (unasked.returncode, unasked.stderr) == (0, "")
     refused = slurm.run(f"GPUSHIM_MAP=5,6 srun {TWO_TASKS} {show}")
     assert lines(refused) == ["0,1", "0,1"] and "position 5" in refused.stderr
@@ -296,7 +296,7 @@ def heterogeneous(first, second, program=""):
 
 
 def test_heterogeneous_job_with_one_option_for_all(slurm):
-    result = slurm.run(f"srun -Q {heterogeneous('--gpushim', '--gpushim', './sim')}")
+    result = slurm.run(f"srun {heterogeneous('--gpushim', '--gpushim', './sim')}")
     assert (slurm.seen(result), own_lines(result.stderr)) == (EACH_ITS_OWN, [])
     result = slurm.run(f"salloc -Q {heterogeneous('--gpushim', '--gpushim')} srun ./sim : ./sim")
     assert (slurm.seen(result), own_lines(result.stderr)) == (EACH_ITS_OWN, [])
@@ -306,7 +306,7 @@ def test_heterogeneous_job_with_one_option_for_all(slurm):
 
 @pytest.mark.parametrize("options", [("--gpushim", ""), ("", "--gpushim")])
 def test_one_components_option_is_said_to_hold_for_all(slurm, options):
-    result = slurm.run(f"srun -Q {heterogeneous(*options, './sim')}")
+    result = slurm.run(f"srun {heterogeneous(*options, './sim')}")
     (line,) = own_lines(result.stderr)
     assert slurm.seen(result) == EACH_ITS_OWN and "holds for all components" in line
 
@@ -323,7 +323,7 @@ def test_option_that_slurm_would_drop_is_refused(slurm, command, words):
     result = slurm.run(command)
     (line,) = own_lines(result.stderr)
     assert result.returncode == 125 and words in line
-    assert slurm.run("squeue -h").stdout == ""
+    assert slurm.run("squeue -h --states=pending,running").stdout == ""
 
 
 def test_placement_is_logged_for_the_staff(slurm):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import tempfile
 from pathlib import Path
@@ -12,6 +13,10 @@ from support.node import Node, bare, json_lines, read_line, wait_until
 from support.paths import SOURCE, build, need, need_root
 
 DEVICE_CGROUPS = Path("/sys/fs/cgroup/devices")
+# Slurm frees a job's GPUs a moment after srun has ended. Whether the next job or step must wait for them is chance.
+SLURMS_WAITING = re.compile(
+    r"^srun: (job \d+ (queued and waiting|has been allocated)|Job \d+ step creation|Step created for ).*\n", re.M
+)
 
 
 def unshared(*command):
@@ -57,10 +62,12 @@ class Cluster:
         }
 
     def run(self, script, **options):
-        """Runs a shell script on the head."""
+        """Runs a shell script on the head. Its stderr comes without srun's notices that it waits."""
         init = first_processes(self.process)[0]
         enter = ("nsenter", "-t", init, "-m", "-u", "-i", "-n", "-p", f"--wdns={self.head.directory}")
-        return self.head.run(*enter, "bash", "-c", script, **options)
+        result = self.head.run(*enter, "bash", "-c", script, **options)
+        result.stderr = SLURMS_WAITING.sub("", result.stderr)
+        return result
 
     def seen(self, result):
         """The GPUs of each process that reported, sorted."""
