@@ -32,7 +32,8 @@ void publish_job_variables(Arena& arena, const Facts& facts, const Effects& effe
                      '=', facts.settings.lock_dir());
     if (sys::write(file.get(), variables) < 0) return;
   }
-  if (!path_of_job_file(arena, sys::pid()).empty()) sys::call(SYS_close, kJobDescriptor);
+  const bool is_taken = sys::call(SYS_fcntl, kJobDescriptor, F_GETFD) >= 0;
+  if (is_taken && !path_of_job_file(arena, sys::pid()).empty()) sys::call(SYS_close, kJobDescriptor);
   sys::Fd copy(sys::call(SYS_fcntl, file.get(), F_DUPFD, kJobDescriptor));
   if (copy.get() == kJobDescriptor) copy.release();
 }

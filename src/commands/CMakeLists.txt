@@ -34,6 +34,8 @@ target_include_directories(commands SYSTEM PRIVATE ${GPUSHIM_LIBELF_INCLUDE})
 target_link_libraries(commands PRIVATE exec system_loader sim_builder static_runtime
                                        fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json ${libelf}
                                        Threads::Threads)
+# The JSON library needs ldexp, which the C library has too. With that first, libm is not loaded. CMake would drop a plain -lc.
+target_link_libraries(commands PRIVATE -Wl,-lc)
 target_link_options(commands PRIVATE LINKER:--export-dynamic-symbol=gpushim_is_command)
 set_target_properties(commands PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${GPUSHIM_BUILD_LIB}/gpushim")
 configure_file(${PROJECT_SOURCE_DIR}/packaging/containers/container.env "${GPUSHIM_BUILD_LIB}/gpushim/container.env" COPYONLY)

@@ -26,9 +26,13 @@ Text<16> digest_of(const SettingSpec& spec) {
 
 }  // namespace
 
-void mark_first_process(Arena& arena, uint64_t lease_id) {
-  const string_view mark = arena.concat(lease_id, ' ', pid_namespace(), ' ', sys::pid(), ' ',
-                                        process_status(sys::pid()).start_time);
+ProcessIdentity identify_self() {
+  return {pid_namespace(), sys::pid(), process_status(sys::pid()).start_time};
+}
+
+void mark_first_process(Arena& arena, uint64_t lease_id, const ProcessIdentity& first) {
+  const string_view mark =
+      arena.concat(lease_id, ' ', first.pid_namespace, ' ', first.pid, ' ', first.start_time);
   setenv(kFirstProcessVariable, mark.data(), 1);
 }
 

@@ -8,8 +8,17 @@
 
 namespace gpushim::cli {
 
+// Tells a process from a later one with the same pid, and from one in another container.
+struct ProcessIdentity {
+  uint64_t pid_namespace = 0;
+  int pid = 0;
+  uint64_t start_time = 0;
+};
+
+ProcessIdentity identify_self();
+
 // In the process that is about to become the first of a leased job.
-void mark_first_process(Arena& arena, uint64_t lease_id);
+void mark_first_process(Arena& arena, uint64_t lease_id, const ProcessIdentity& first);
 // Whether the first process of the job whose lease this one has inherited has ended. This one is then only
 // something that the job has left behind, such as a window of tmux.
 bool has_outer_job_ended(Arena& arena);

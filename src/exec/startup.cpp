@@ -126,6 +126,7 @@ std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervi
   if (!target_.preloadable && abilities != Abilities::full) return {};
   const Context context = observe_command(abilities);
   if (context.has_outer_job_ended) close_outer_lease(arena_);
+  if (abilities == Abilities::full) self_ = identify_self();
   if (const std::optional<int> status = run_loop(context, supervision); status != 0) return status;
 
   if (!target_.preloadable) MpsClient(arena_, *binding_).leave_to_program();
@@ -140,7 +141,8 @@ std::optional<int> Startup::bind(Abilities abilities, const Supervision& supervi
 }
 
 int Startup::become() const {
-  if (binding_->facts.plan.action == Action::lease) mark_first_process(arena_, binding_->assignment.id);
+  if (binding_->facts.plan.action == Action::lease)
+    mark_first_process(arena_, binding_->assignment.id, self_.pid == sys::pid() ? self_ : identify_self());
   execvp(program_.c_str(), command_);
   return cannot_run(arena_, command_[0], errno);
 }

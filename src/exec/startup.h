@@ -4,6 +4,7 @@
 #include "bind/directory_leases.h"
 #include "decide/bind_loop.h"
 #include "exec/exec.h"
+#include "exec/outer_job.h"
 #include "exec/target.h"
 #include "lease/files/directory.h"
 #include "node/node_reader.h"
@@ -43,6 +44,9 @@ class Startup {
   Path program_;
   Target target_;
   Span<Change> preload_;
+  // Read before the wait for a lease, because the GPU stands idle afterwards. A supervisor's child has its
+  // own.
+  ProcessIdentity self_;
   const Binding* binding_ = nullptr;
 };
 

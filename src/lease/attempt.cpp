@@ -118,7 +118,9 @@ LeaseResult Attempt::fail_with(long error) {
 
 // Reads the claims and the queue.
 long Attempt::look() {
-  Sweeper sweeper;
+  // A waiter would look into its own line at each turn. Dead lines harm nobody, and the next newcomer sweeps
+  // them.
+  Sweeper sweeper{.sweeps_lines = own_ticket_.empty()};
   own_.claim.id = unmade_id();
   ledger_.clear();
   if (const long error = ledger_.add_all(sweeps_ ? &sweeper : nullptr)) return error;

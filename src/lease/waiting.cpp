@@ -127,7 +127,7 @@ class Wait {
     has_looked_at_holds_ = true;
     sys::Scratch round;
     const int pid = request_.holds.holder != 0 ? request_.holds.holder : sys::pid();
-    return !std::ranges::equal(find_holds(round, directory_, request_.pool, pid).positions,
+    return !std::ranges::equal(find_held_positions(round, directory_, request_.pool, pid),
                                request_.holds.positions);
   }
 

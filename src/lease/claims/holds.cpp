@@ -11,12 +11,10 @@ uint64_t tag_for(int pid, const ProcessStatus& status) {
   return tag_of(hash_text(Text<72>() << pid << ' ' << pid_namespace() << ' ' << status.start_time));
 }
 
-}  // namespace
-
 // Reads this user's holds, and then walks from the process up through its ancestors. A hold belongs to an
 // ancestor if its file names that pid, or, where the file is empty, if it has the tag that the ancestor would
 // give.
-Holds find_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool, int pid) {
+Holds read_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool, int pid) {
   const Span<Uuid> uuids = uuids_of(arena, pool);
   Ledger ledger(arena, directory.fd());
   List<Entry> entries(arena);
@@ -27,7 +25,7 @@ Holds find_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool,
     entries.push(entry);
     holders.push(ledger.details_of(entry));
   }
-  Holds holds{.tag = tag_for(pid, process_status(pid))};
+  Holds holds;
   List<int> positions(arena);
   for (int ancestor = pid; ancestor > 0 && !holders.empty();) {
     const ProcessStatus status = process_status(ancestor);
@@ -55,6 +53,18 @@ Holds find_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool,
   std::sort(positions.begin(), positions.end());
   holds.positions = positions;
   return holds;
+}
+
+}  // namespace
+
+Holds find_holds(Arena& arena, const Directory& directory, Span<PoolEntry> pool, int pid) {
+  Holds holds = read_holds(arena, directory, pool, pid);
+  if (!holds.has_any) holds.tag = tag_for(pid, process_status(pid));
+  return holds;
+}
+
+Span<int> find_held_positions(Arena& arena, const Directory& directory, Span<PoolEntry> pool, int pid) {
+  return read_holds(arena, directory, pool, pid).positions;
 }
 
 }  // namespace gpushim::lease

@@ -16,7 +16,7 @@ void Sweeper::sweep(const ProbedFile& file) {
 void Sweeper::sweep_other(int directory, const char* name) {
   // A launch's log outlives its ranks for a while, so that very short ranks still see each other.
   constexpr int64_t kLogLingersSeconds = 60;
-  if (has_prefix(name, kLinePrefix)) removed += sweep_line(directory, name);
+  if (sweeps_lines && has_prefix(name, kLinePrefix)) removed += sweep_line(directory, name);
   const bool is_log = has_prefix(name, kLogPrefix);
   if (!is_log && !has_prefix(name, kDraftPrefix)) return;
   const ProbedFile file(directory, name);

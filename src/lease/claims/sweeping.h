@@ -19,6 +19,7 @@ struct OwnerTally {
 };
 
 struct Sweeper {
+  bool sweeps_lines = true;
   int removed = 0;
   OwnerTally left = {};
 
