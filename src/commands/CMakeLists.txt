@@ -15,7 +15,7 @@ add_executable(commands
   describe.cpp help.cpp main.cpp
   common/arguments.cpp common/background.cpp common/child.cpp common/driver_report.cpp common/findings.cpp
   common/job_records.cpp common/logout.cpp
-  common/output.cpp common/people.cpp common/self.cpp common/system_files.cpp common/user_database.cpp
+  common/output.cpp common/people.cpp common/self.cpp common/system_files.cpp
   containers/cdi.cpp containers/container.cpp containers/hand_in.cpp containers/injection.cpp
   containers/job_variables.cpp
   doctor/amd_checks.cpp doctor/capacity_checks.cpp doctor/config_checks.cpp doctor/doctor.cpp doctor/driver_checks.cpp
@@ -31,12 +31,9 @@ add_executable(commands
   leases/status_table.cpp
   simulate/simulate.cpp)
 target_include_directories(commands SYSTEM PRIVATE ${GPUSHIM_LIBELF_INCLUDE})
-target_link_libraries(commands PRIVATE exec system_loader sim_builder static_runtime
+target_link_libraries(commands PRIVATE exec dynamic_program system_loader sim_builder static_runtime
                                        fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json ${libelf}
                                        Threads::Threads)
-# The JSON library needs ldexp, which the C library has too. With that first, libm is not loaded. CMake would drop a plain -lc.
-target_link_libraries(commands PRIVATE -Wl,-lc)
-target_link_options(commands PRIVATE LINKER:--export-dynamic-symbol=gpushim_is_command)
 set_target_properties(commands PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${GPUSHIM_BUILD_LIB}/gpushim")
 configure_file(${PROJECT_SOURCE_DIR}/packaging/containers/container.env "${GPUSHIM_BUILD_LIB}/gpushim/container.env" COPYONLY)
 

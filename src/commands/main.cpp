@@ -9,11 +9,11 @@
 #include "commands/common/commands.h"
 #include "commands/common/output.h"
 #include "commands/common/self.h"
-#include "commands/common/user_database.h"
 #include "commands/jobs/supervisor.h"
 #include "exec/exec.h"
 #include "exec/flags.h"
 #include "exec/installation.h"
+#include "exec/user_database.h"
 
 namespace gpushim::cli {
 namespace {
@@ -410,7 +410,8 @@ int run(int count, char** arguments) {
   if (name == "mps-keeper") return run_mps_keeper();
   if (name == "describe") return run_describe(collect_help());
   if (is_exec_command(name)) {
-    if (const auto status = run_exec(arguments + 1, Abilities::full, run_supervised)) return *status;
+    const ExecEnd end = run_exec(arguments + 1, Abilities::full, run_supervised);
+    if (end.is_final()) return end.status;
   }
   const Command* chosen = std::find_if(std::begin(kCommands), std::end(kCommands),
                                        [&](const Command& c) { return c.name == name; });
@@ -452,17 +453,6 @@ int run(int count, char** arguments) {
 
 }  // namespace
 }  // namespace gpushim::cli
-
-#ifdef __SANITIZE_ADDRESS__
-// A command's arena is never released. And a test may start it with no /proc, which the leak check needs.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
-  return "detect_leaks=0";
-}
-#endif
-
-// A library that is preloaded into a command looks for this, and then lets NVML tell the truth.
-extern "C" __attribute__((visibility("default"))) void gpushim_is_command() {}
 
 int main(int count, char** arguments) {
   try {

@@ -1,12 +1,13 @@
 // gpushim exec, and gpushim run, which is exec with other defaults.
 #pragma once
 
+#include "exec/exit_codes.h"
 #include "exec/flags.h"
 
 namespace gpushim::cli {
 
 enum class Abilities {
-  static_only,  // no vendor's library: what needs one is left to lib/gpushim/commands
+  static_only,  // no vendor's library: what needs one is left to lib/gpushim/exec
   full,
 };
 
@@ -15,8 +16,16 @@ class Startup;
 // Runs a job that has --detach or --time, and returns an exit status.
 using Supervise = int (*)(Startup&, const ExecFlags&);
 
-// `arguments` start with the name, "exec" or "run". Becomes the command, or returns an exit status. Returns
-// nothing, having bound nothing, when it needs full abilities or a supervisor, or was asked for help.
-std::optional<int> run_exec(char** arguments, Abilities abilities, Supervise supervise = nullptr);
+struct ExecEnd {
+  int status = kExitOwnError;
+  // The program in the library directory that has to start again, since this one lacks the abilities, a
+  // supervisor or the help. Nothing has been bound then.
+  string_view next_program = {};
+
+  bool is_final() const { return next_program.empty(); }
+};
+
+// `arguments` start with the name, "exec" or "run". Returns only if it does not become the command.
+ExecEnd run_exec(char** arguments, Abilities abilities, Supervise supervise = nullptr);
 
 }  // namespace gpushim::cli

@@ -1,5 +1,5 @@
 // bin/gpushim. It is linked statically, so that `exec` starts fast and runs in any container image. What
-// needs NVIDIA's libraries, and every other command, it leaves to lib/gpushim/commands.
+// needs NVIDIA's libraries it leaves to lib/gpushim/exec, and every other command to lib/gpushim/commands.
 #include <unistd.h>
 #include <cerrno>
 #include <cstring>
@@ -23,8 +23,8 @@ bool is_gpu_lock(int count, char** arguments) {
   return count > 0 && has_prefix(base_name(arguments[0]), "gpu_lock");
 }
 
-// Becomes that program, or returns errno.
-int try_commands_program(int count, char** arguments) {
+// Becomes a program of the library directory, or returns errno.
+int try_program(string_view program, int count, char** arguments) {
   sys::Scratch arena;
   List<const char*> words(arena);
   words.push("gpushim");  // the library knows this name, and leaves the command to decide for itself
@@ -32,13 +32,13 @@ int try_commands_program(int count, char** arguments) {
   for (int i = 1; i < count; ++i) words.push(arguments[i]);
   words.push(nullptr);
   if (arena.exhausted()) return ENOMEM;
-  execv(library_file(kCommandsProgram).c_str(), const_cast<char**>(words.begin()));
+  execv(library_file(program).c_str(), const_cast<char**>(words.begin()));
   return errno;
 }
 
-// The same, but says why it cannot and returns an exit status.
+// If it cannot, it says why and returns an exit status.
 int become_commands_program(int count, char** arguments) {
-  const int error = try_commands_program(count, arguments);
+  const int error = try_program(kCommandsProgram, count, arguments);
   sys::Scratch arena;
   print_diagnostic(diagnose(arena, kNoCommands, {library_file(kCommandsProgram), std::strerror(error)}));
   return kExitOwnError;
@@ -52,10 +52,12 @@ int main(int count, char** arguments) {
   using namespace gpushim::cli;
   gpushim::take_saved_from_descriptor();
   if (count > 1 && !is_gpu_lock(count, arguments) && is_exec_command(arguments[1])) {
-    if (const auto status = run_exec(arguments + 1, Abilities::static_only)) return *status;
-    try_commands_program(count, arguments);
+    ExecEnd end = run_exec(arguments + 1, Abilities::static_only);
+    if (end.is_final()) return end.status;
+    try_program(end.next_program, count, arguments);
     // With no glibc there is no NVML either, and /proc has to do.
-    if (const auto status = run_exec(arguments + 1, Abilities::full)) return *status;
+    end = run_exec(arguments + 1, Abilities::full);
+    if (end.is_final()) return end.status;
   }
   return become_commands_program(count, arguments);
 }

@@ -25,8 +25,8 @@ struct OwnLocation {
     const long length = sys::call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer, sizeof buffer);
     const string_view path(buffer, length > 0 ? length : 0);
     directory = directory_name(path);
-    in_library_directory = has_suffix(path, kCommandsProgram);
-    if (in_library_directory) directory = head(path, path.size() - kCommandsProgram.size() - 1);
+    in_library_directory = has_suffix(path, kExecProgram) || has_suffix(path, kCommandsProgram);
+    if (in_library_directory) directory = directory_name(directory);
   }
 };
 

@@ -14,6 +14,7 @@ Path program_file(string_view name);
 // The file name that the library has wherever it is installed.
 constexpr string_view kLibraryName = GPUSHIM_LIBRARY_NAME;
 constexpr string_view kMemoryLibraryName = "libgpushim-memory.so";
+constexpr string_view kExecProgram = "gpushim/exec";
 constexpr string_view kCommandsProgram = "gpushim/commands";
 
 }  // namespace gpushim::cli

@@ -22,7 +22,7 @@ endif()
 
 # All that `scripts/hardware-check --pack` takes along, for a toolchain that cannot build the other tests.
 add_custom_target(hardware_check)
-add_dependencies(hardware_check front commands library sim_cuda sim_nvml driver_kernel own_getenv)
+add_dependencies(hardware_check front dynamic_exec commands library sim_cuda sim_nvml driver_kernel own_getenv)
 if(GPUSHIM_NVCC)
   add_dependencies(hardware_check hardware_runtime_kernel)
 endif()

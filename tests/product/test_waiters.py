@@ -167,3 +167,8 @@ print("main thread goes on")
     errors = process.communicate(timeout=60)[1]
     assert "KeyboardInterrupt" in errors and queue(node) == others
     assert_says(errors, "wait-interrupted")
+
+
+def test_waiter_is_the_small_program(node):
+    process = waiter(node)
+    assert os.readlink(f"/proc/{process.pid}/exe") == str((build.root / "lib/gpushim/exec").resolve())

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands/common/user_database.h"
+#include "exec/user_database.h"
 #include "node/system/process.h"
 
 namespace gpushim::cli {

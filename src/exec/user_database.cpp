@@ -1,4 +1,4 @@
-#include "commands/common/user_database.h"
+#include "exec/user_database.h"
 
 #include <pwd.h>
 
