@@ -165,4 +165,13 @@ const char* Listing::next() {
   return entry->d_name;
 }
 
+Span<string_view> list_names(Arena& arena, int directory, string_view prefix) {
+  List<string_view> names(arena);
+  Listing listing(arena, directory);
+  while (const char* name = listing.next()) {
+    if (has_prefix(name, prefix)) names.push(arena.concat(name));
+  }
+  return names;
+}
+
 }  // namespace gpushim::sys

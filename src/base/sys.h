@@ -145,4 +145,7 @@ class Listing {
   long offset_ = 0;
 };
 
+// Each name ends in a NUL.
+Span<string_view> list_names(Arena& arena, int directory, string_view prefix);
+
 }  // namespace gpushim::sys

@@ -13,8 +13,8 @@ target_link_options(dynamic_program INTERFACE LINKER:--export-dynamic-symbol=gpu
 
 add_executable(dynamic_exec dynamic_exec.cpp)
 target_link_libraries(dynamic_exec PRIVATE exec dynamic_program system_loader freestanding static_runtime)
-# Code and constants share one segment, because each mapping slows a job's start.
-target_link_options(dynamic_exec PRIVATE LINKER:-z,noseparate-code)
+# Each mapping, and each symbol that is looked up after the wait, delays the job's start.
+target_link_options(dynamic_exec PRIVATE LINKER:-z,noseparate-code LINKER:-z,now)
 set_target_properties(dynamic_exec PROPERTIES OUTPUT_NAME exec RUNTIME_OUTPUT_DIRECTORY "${GPUSHIM_BUILD_LIB}/gpushim")
 
 add_executable(front front.cpp)

@@ -127,7 +127,7 @@ long Attempt::look() {
   for (const PoolEntry& entry : request_.pool) ledger_.add_legacy(*entry.gpu);
   promises_ = read_promises(arena_, directory_, request_, ledger_, own_ticket_, sweeps_ ? &sweeper : nullptr);
   dead_files_ = sweeper.left;
-  const Span<int> launches = count_launches_on(arena_, directory_, request_.pool);
+  const Span<int> launches = count_launches_on(arena_, directory_, ledger_.other_names(), request_.pool);
   for (int position = 0; position < count_of(gpus_); ++position) {
     count_claims(position);
     gpus_[position].is_chosen_by_launch = position < count_of(launches) && launches[position] > 0;

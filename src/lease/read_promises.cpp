@@ -13,7 +13,7 @@ struct Queue {
 
 Queue read_queue(Arena& arena, int directory, const Ledger& ledger, const TicketName& own, Sweeper* sweeper) {
   Queue queue{List<TicketName>(arena), List<Waiter>(arena)};
-  for (const TicketName& name : list_tickets(arena, directory)) {
+  for (const TicketName& name : tickets_among(arena, ledger.other_names())) {
     const ProbedFile ticket(directory, name.c_str());
     if (sweeper != nullptr) sweeper->sweep(ticket);
     const struct stat& status = ticket.status();

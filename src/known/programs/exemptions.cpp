@@ -12,7 +12,7 @@ constexpr string_view kDisplayServers =
     "mutter sway weston Hyprland nxnode.bin";
 bool is_built_in(string_view program) {
   const auto is_its_service = [&](const Vendor* vendor) { return names_program(vendor->services, program); };
-  return names_program(kDisplayServers, program) || std::ranges::any_of(vendors(), is_its_service);
+  return has_word(kDisplayServers, program) || std::ranges::any_of(vendors(), is_its_service);
 }
 
 }  // namespace

@@ -64,11 +64,13 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
   List<uint64_t> known(arena_);
   for (const Entry& entry : entries_) known.push(digest_of(entry.claim));
   std::sort(known.begin(), known.end());
+  other_names_.clear();
   sys::Listing listing(arena_, directory_);
   while (const char* name = listing.next()) {
     const auto claim = parse_file_name(name);
     if (!claim) {
-      has_seen_legacy_ |= has_prefix(name, kLegacyPrefix);
+      if (has_prefix(name, kPrefix) || has_prefix(name, kLegacyPrefix))
+        other_names_.push(arena_.concat(name));
       if (sweeper != nullptr) sweeper->sweep_other(directory_, name);
       continue;
     }
@@ -84,7 +86,7 @@ long Ledger::scan(Span<Uuid> gpus, bool only_with_keeper, Sweeper* sweeper) {
       sweeper->sweep(probe);
     }
   }
-  return listing.error();
+  return arena_.exhausted() ? -ENOMEM : listing.error();
 }
 
 long Ledger::add_nameless(const Uuid& gpu) {
@@ -152,7 +154,8 @@ long Ledger::add_everything_on(Span<PoolEntry> pool) {
 
 void Ledger::add_legacy(const Gpu& gpu) {
   struct stat status {};
-  if (has_seen_legacy_ && sys::stat_link(directory_, legacy_name(gpu.index).c_str(), status) == 0 &&
+  const auto name = legacy_name(gpu.index);
+  if (contains(other_names_, name.view()) && sys::stat_link(directory_, name.c_str(), status) == 0 &&
       S_ISLNK(status.st_mode)) {
     entries_.push({{Kind::legacy, 0, kWholeGpu, gpu.uuid}, status.st_uid, sys::nanoseconds(status.st_mtim)});
   }

@@ -27,7 +27,8 @@ enum class Usage { counts, is_ignored };
 class Ledger {
  public:
   // `directory` stays the caller's.
-  Ledger(Arena& arena, int directory) : arena_(arena), directory_(directory), entries_(arena) {}
+  Ledger(Arena& arena, int directory)
+      : arena_(arena), directory_(directory), entries_(arena), other_names_(arena) {}
 
   // Each adds the live claims that are not here yet. Those that have ended since stay, which errs on the safe
   // side. With a `sweeper`, dead files are removed as they are met.
@@ -68,6 +69,8 @@ class Ledger {
     }));
   }
   Details details_of(const Entry& entry) const;
+  // What else of gpushim's and gpu_lock's the latest reading met, such as tickets. Each name ends in a NUL.
+  Span<string_view> other_names() const { return other_names_; }
 
   const Entry* begin() const { return entries_.begin(); }
   const Entry* end() const { return entries_.end(); }
@@ -80,8 +83,8 @@ class Ledger {
   Arena& arena_;
   int directory_;
   List<Entry> entries_;
+  List<string_view> other_names_;
   uint64_t recognised_ = 0;
-  bool has_seen_legacy_ = false;
 };
 
 }  // namespace gpushim::lease

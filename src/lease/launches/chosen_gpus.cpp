@@ -32,7 +32,10 @@ LaunchGpus choose(Arena& arena, const Directory& directory, const LaunchQuestion
                   const RankGiver& giver) {
   const Span<PoolEntry> pool = question.pool;
   List<int> loads(arena);
-  if (minds_other_launches(giver)) loads.append(count_launches_on(arena, directory, pool, giver.id));
+  if (minds_other_launches(giver)) {
+    const Span<string_view> names = sys::list_names(arena, directory.fd(), kLogPrefix);
+    loads.append(count_launches_on(arena, directory, names, pool, giver.id));
+  }
   loads.resize(pool.size(), 0);
   Ledger ledger(arena, directory.fd());
   Sweeper sweeper;
@@ -116,15 +119,14 @@ LaunchGpus preview_gpus(Arena& arena, const Directory& directory, const LaunchQu
   return choose(arena, directory, question, {0, true});
 }
 
-Span<int> count_launches_on(Arena& arena, const Directory& directory, Span<PoolEntry> pool,
-                            uint64_t own_launcher) {
+Span<int> count_launches_on(Arena& arena, const Directory& directory, Span<string_view> names,
+                            Span<PoolEntry> pool, uint64_t own_launcher) {
   List<int> counts(arena);
   counts.resize(pool.size(), 0);
   const FileName own = prefix_of(own_launcher);
-  sys::Listing listing(arena, directory.fd());
-  while (const char* name = listing.next()) {
+  for (const string_view name : names) {
     if (!has_prefix(name, kLogPrefix) || !has_suffix(name, kSuffix) || has_prefix(name, own)) continue;
-    const ProbedFile file(directory.fd(), name);
+    const ProbedFile file(directory.fd(), name.data());
     if (!file.alive()) continue;
     sys::Scratch scratch;
     constexpr long kLongestChoice = 16 << 10;

@@ -23,8 +23,8 @@ LaunchGpus agree_on_gpus(Arena& arena, const Directory& directory, const LaunchQ
 LaunchGpus preview_gpus(Arena& arena, const Directory& directory, const LaunchQuestion& question);
 
 // For each position of the pool, how many running launches have chosen it, other than those of
-// `own_launcher`.
-Span<int> count_launches_on(Arena& arena, const Directory& directory, Span<PoolEntry> pool,
-                            uint64_t own_launcher = 0);
+// `own_launcher`. `names` are from a listing of the directory.
+Span<int> count_launches_on(Arena& arena, const Directory& directory, Span<string_view> names,
+                            Span<PoolEntry> pool, uint64_t own_launcher = 0);
 
 }  // namespace gpushim::lease

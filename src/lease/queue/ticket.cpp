@@ -29,16 +29,18 @@ uint64_t id_of(const TicketName& name) {
   return parse_number(skip(name, kTicketPrefix.size() + 17), 16).value_or(0);
 }
 
-Span<TicketName> list_tickets(Arena& arena, int directory) {
-  List<TicketName> names(arena);
-  sys::Listing listing(arena, directory);
-  while (const char* entry = listing.next()) {
-    const string_view name = entry;
+Span<TicketName> tickets_among(Arena& arena, Span<string_view> names) {
+  List<TicketName> tickets(arena);
+  for (const string_view name : names) {
     if (has_prefix(name, kTicketPrefix) && name.size() == kTicketPrefix.size() + 33)
-      names.push(TicketName(name));
+      tickets.push(TicketName(name));
   }
-  std::ranges::sort(names, {}, &TicketName::view);
-  return names;
+  std::ranges::sort(tickets, {}, &TicketName::view);
+  return tickets;
+}
+
+Span<TicketName> list_tickets(Arena& arena, int directory) {
+  return tickets_among(arena, sys::list_names(arena, directory, kTicketPrefix));
 }
 
 // A time in the future would never grow old.

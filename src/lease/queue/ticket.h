@@ -19,6 +19,7 @@ int64_t arrival_of(const TicketName& name);
 uint64_t id_of(const TicketName& name);
 // In order of arrival. Some may be dead.
 Span<TicketName> list_tickets(Arena& arena, int directory);
+Span<TicketName> tickets_among(Arena& arena, Span<string_view> names);
 
 // What others can read of a ticket.
 bool is_stopped(const struct stat& ticket, int64_t heartbeat);
