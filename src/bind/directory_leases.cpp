@@ -17,7 +17,8 @@ using lease::Kind;
 // The lease that this process holds already, so that load and cuInit join it only once between them.
 uint64_t held_id = 0;
 
-LeaseReference leave_to_process(Arena& arena, lease::Lease& lease) {
+LeaseReference leave_to_process(Arena& arena, lease::Lease& lease, bool is_about_to_exec = false) {
+  if (!is_about_to_exec) lease.pin();
   const auto descriptors = lease.leave_to_process(true);
   held_id = lease.claim().id;
   TextBuilder uuids(arena);
@@ -127,7 +128,8 @@ Grant OwnLeases::take(Arena& arena, const Facts& facts, const LeaseRequest& aske
   Grant grant = lease::take(arena, open_directory(arena, facts), request, lease);
   if (!grant.has_gpus()) return grant;
   grant.id = lease.claim().id;
-  grant.lease = leave_to_process(arena, lease);
+  const bool has_supervisor = !supervision_.job.empty() || supervision_.seconds > 0;
+  grant.lease = leave_to_process(arena, lease, facts.context.stage == Stage::exec && !has_supervisor);
   return grant;
 }
 

@@ -82,10 +82,11 @@ void Lease::withdraw() {
   }
 }
 
+void Lease::pin() const { lease::pin(file_.get()); }
+
 Lease::Descriptors Lease::leave_to_process(bool across_exec) {
   struct stat status {};
   sys::stat(file_.get(), status);
-  pin(file_.get());
   owns_names_ = false;
   if (!across_exec) return {file_.release(), directory_.release(), status.st_ino};
   return {sys::keep_across_exec(std::move(file_)), sys::keep_across_exec(std::move(directory_)),
@@ -105,7 +106,7 @@ bool Lease::resume(const Descriptors& inherited) {
       file.st_ino != inherited.inode || !S_ISREG(file.st_mode) || !S_ISDIR(directory.st_mode)) {
     return false;
   }
-  pin(inherited.file);
+  lease::pin(inherited.file);
   return true;
 }
 

@@ -31,7 +31,9 @@ class Lease {
     int directory;
     uint64_t inode;
   };
-  // Leaves the lease to the process, for as long as it or a fork of it lives.
+  // Until its next exec, the process and its forks then hold the lease even if they close its descriptors.
+  void pin() const;
+  // Leaves the descriptors to the process, and with them the lease.
   Descriptors leave_to_process(bool across_exec);
   // After a fork: lets go of the lease without ending it.
   void leave_to_child();

@@ -83,8 +83,9 @@ uint64_t usage_id(uint64_t launch, int rank, uint64_t assignment) {
 void note_usage(Arena& arena, const Directory& directory, uint64_t id, Span<Uuid> gpus,
                 const Details& details) {
   Lease usage(arena);
-  if (join(directory, {Kind::usage, id, kWholeGpu, {}}, gpus, details, usage, [] { return 0; }) == 0)
-    usage.leave_to_process(false);
+  if (join(directory, {Kind::usage, id, kWholeGpu, {}}, gpus, details, usage, [] { return 0; }) != 0) return;
+  usage.pin();
+  usage.leave_to_process(false);
 }
 
 void sweep_claims_on(Arena& arena, const Directory& directory, Span<Uuid> gpus) {
