@@ -17,8 +17,8 @@ from pathlib import Path
 from measuring import GPUS, Figure, simulated_node
 
 JOBS = 1000
-# On a shared machine, one round's ratio can be out by a quarter.
-ROUNDS = 11
+# On a shared machine, one round's ratio can be out by a quarter, and the median of eleven by a tenth.
+ROUNDS = 33
 # It says that it has started, and then keeps every slot until its input ends.
 BLOCKER = ("/bin/sh", "-c", "echo; exec cat")
 
