@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import termios
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from long_queue import BLOCKER, JOBS, Backlog
@@ -21,16 +21,15 @@ RECORDS = 10_000
 WATCHED_SECONDS = 20
 
 
-def processor_time_of_waiting(pids: Iterable[int]) -> float:
-    """Milliseconds in each second, of all these processes together."""
-    files = [Path(f"/proc/{pid}/schedstat") for pid in pids]
+def processor_times_of_waiting(*groups: Collection[int]) -> list[float]:
+    """Milliseconds in each second, for each group of processes. All are watched at once, to meet the same noise."""
 
-    def total() -> int:
-        return sum(int(file.read_text().split()[0]) for file in files)
+    def total(pids: Collection[int]) -> int:
+        return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids)
 
-    before = total()
+    before = [total(pids) for pids in groups]
     time.sleep(WATCHED_SECONDS)
-    return (total() - before) / 1e6 / WATCHED_SECONDS
+    return [(total(pids) - earlier) / 1e6 / WATCHED_SECONDS for pids, earlier in zip(groups, before, strict=True)]
 
 
 def cost_of_each_job(gpushim: str, env: dict[str, str], count: int) -> float:
@@ -72,11 +71,11 @@ def figures(build: Path, scratch: Path) -> Iterator[Figure]:
     blocker = (gpushim, "run", "--gpus", str(GPUS), "--", *BLOCKER)
     with contextlib.closing(Backlog(env, blocker)) as backlog:
         backlog.fill((gpushim, "run", "--", "/bin/true"), JOBS)
-        plain = processor_time_of_waiting(backlog.pids)
-    with contextlib.closing(Backlog(env, blocker)):
         ids = [output_of(gpushim, "run", "--detach", "--", "/bin/true", env=env).strip() for _ in range(JOBS)]
         jobs = json.loads(output_of(gpushim, "jobs", "--json", env=env))["jobs"]
-        detached = processor_time_of_waiting(job["pid"] for job in jobs)
+        # Each waiter looks at the holds at its first heartbeat, and never again.
+        time.sleep(5)
+        plain, detached = processor_times_of_waiting(backlog.pids, [job["pid"] for job in jobs])
     output_of(gpushim, "wait", *ids, env=env)
     yield Figure(
         f"The processor time of {JOBS:,} detached waiters, over plain ones'", detached, plain, "ms a second", 1.3
