@@ -21,6 +21,8 @@ struct Library {
       devices.push_back({&card, nullptr});
       for (const sim::Instance& instance : card.instances) devices.push_back({&card, &instance});
     }
+    // The files are parsed now, so that a timing of the first query is not one of the simulator.
+    sim::running_processes();
   }
 };
 
