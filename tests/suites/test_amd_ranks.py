@@ -7,6 +7,7 @@ from support.amd import CUDA, HIP, ROCR, RUNTIMES_ORDER, hip_program
 from support.leasing import assert_says
 from support.node import mpi_rank, own_lines
 from support.paths import PROGRAMS, PYTHON, SOURCE, build, need, tool
+from support.sandbox import SLURMS_WAITING
 from support.workers import assert_ray_keeps_to_lease_on_amd
 
 MPIRUN = "mpirun.openmpi --oversubscribe -np"
@@ -160,7 +161,7 @@ def test_slurm_and_its_plugin(node):
     job = ("-N1", "-n4", "--gres=gpu:4", "./sim")
     assert node.used(node.run("srun", *job)) == [2] * 4
     for result in (node.run("srun", "--gpushim", *job), node.gpushim("exec", "--", "srun", *job)):
-        assert (node.used(result), own_lines(result.stderr)) == (RUNTIMES_ORDER, [])
+        assert (node.used(result), SLURMS_WAITING.sub("", result.stderr)) == (RUNTIMES_ORDER, "")
     lines = node.run("srun", "--gpushim", "-N1", "-n2", "--gres=gpu:2", "env").stdout.splitlines()
     assert sorted(line for line in lines if "_VISIBLE_" in line) == [f"{HIP}=0", f"{HIP}=1"]
     part = node.run("srun", "--gpushim", "-N1", "-n2", "--gres=gpu:2", "./sim")
