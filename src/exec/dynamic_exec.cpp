@@ -1,7 +1,7 @@
 // lib/gpushim/exec, which bin/gpushim becomes when `exec` or `run` needs a vendor's library.
 //
-// Each job that waits for a GPU is a process of this program, so it has nothing else in it. With the C++
-// runtime and the other commands, a long queue drains an eighth more slowly.
+// A job without --detach or --time waits for its GPU as a process of this program, so nothing else is linked
+// in. With the C++ runtime and the other commands, a long queue drains an eighth more slowly.
 #include "exec/exec.h"
 #include "exec/user_database.h"
 

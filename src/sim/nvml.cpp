@@ -21,7 +21,7 @@ struct Library {
       devices.push_back({&card, nullptr});
       for (const sim::Instance& instance : card.instances) devices.push_back({&card, &instance});
     }
-    // The files are parsed now, so that a timing of the first query is not one of the simulator.
+    // Parses the node's files now. Otherwise bench/ would charge that to gpushim, at its first query.
     sim::running_processes();
   }
 };
